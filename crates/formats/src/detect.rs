@@ -1,0 +1,54 @@
+//! Recognizes a format by its content and hands the input to that reader.
+
+use proftrace_model::Recording;
+
+use crate::{
+    Error, Input, ReadOptions, Result, chrome_json, decode_text, folded, ftrace, perf, perf_script, perfetto, pprof,
+    sample_report, trace_dat,
+};
+
+/// How much of a file recognition looks at.
+pub const HEAD_BYTES: usize = 256 << 10;
+
+type Reader = fn(&Input, &ReadOptions) -> Result<Recording>;
+type Sniffer<Head> = fn(&Head) -> bool;
+
+// In both lists, formats with a signature come before those that are known only by their shape.
+const BINARY: [(Sniffer<[u8]>, Reader); 6] = [
+    (perf::sniff, perf::read),
+    (sample_report::sniff, sample_report::read),
+    (trace_dat::sniff, trace_dat::read),
+    (ftrace::sniff_compressed, ftrace::read_compressed),
+    (pprof::sniff, pprof::read),
+    (perfetto::sniff, perfetto::read),
+];
+
+const TEXT: [(Sniffer<str>, Reader); 5] = [
+    (ftrace::sniff_html, ftrace::read_html),
+    (chrome_json::sniff, chrome_json::read),
+    (ftrace::sniff_text, ftrace::read_text),
+    (perf_script::sniff, perf_script::read),
+    (folded::sniff, folded::read),
+];
+
+pub fn recognize(bytes: &[u8]) -> Option<Reader> {
+    let head = &bytes[..bytes.len().min(HEAD_BYTES)];
+    let binary = BINARY.iter().find(|(sniff, _)| sniff(head)).map(|format| format.1);
+    binary.or_else(|| {
+        let head = decode_text(head);
+        TEXT.iter().find(|(sniff, _)| sniff(&head)).map(|format| format.1)
+    })
+}
+
+pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
+    match recognize(input) {
+        Some(read) => read(input, options),
+        None if input.starts_with(b"\x7fELF") => {
+            Err(Error::Foreign(": it is a program; profile it with `proftrace record -- PROGRAM`"))
+        }
+        None if input.starts_with(b"\xff\xfeP\0E\0R\0F\0") => {
+            Err(Error::Foreign(": it is perf.data that a PowerShell redirect turned into text; copy the file itself"))
+        }
+        None => Err(Error::Foreign("")),
+    }
+}

@@ -1,0 +1,198 @@
+//! Gets a file's bytes into memory: mapped if possible, and taken out of gzip, zstd or zip.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use memmap2::Mmap;
+use proftrace_model::Problems;
+
+use crate::{Error, Result, detect};
+
+/// Wrappers inside wrappers, such as a gzip file in a zip archive.
+const MAX_WRAPPERS: usize = 4;
+
+enum Storage {
+    Mapped(Mmap),
+    Owned(Vec<u8>),
+}
+
+/// The bytes of one profile or trace.
+pub struct Input {
+    storage: Storage,
+    /// The folder that was opened, for a recording that is a folder of files.
+    folder: Option<PathBuf>,
+    modified: Option<SystemTime>,
+    problems: Problems,
+}
+
+impl Input {
+    /// Opens a file, standard input for `-`, or the `data` file of a folder written by `perf record --threads`.
+    pub fn open(path: &Path) -> Result<Self> {
+        if path == Path::new("-") {
+            return Self::from_reader(io::stdin().lock());
+        }
+        if path.is_dir() {
+            let data = path.join("data");
+            if !data.is_file() {
+                return Err(Error::Foreign(": it is a folder, and not one written by `perf record --threads`"));
+            }
+            return Ok(Self { folder: Some(path.to_owned()), ..Self::open(&data)? });
+        }
+        Self::open_as_stored(path)?.unwrapped()
+    }
+
+    /// Opens a file without looking at what it holds.
+    pub(crate) fn open_as_stored(path: &Path) -> Result<Self> {
+        let mut file = File::open(path)?;
+        let metadata = file.metadata()?;
+        // Pipes and the kernel's own files have no length and cannot be mapped.
+        if !metadata.is_file() || metadata.len() == 0 {
+            let mut bytes = Vec::new();
+            file.read_to_end(&mut bytes)?;
+            return Ok(Self::new(Storage::Owned(bytes), None));
+        }
+        // SAFETY: the mapping is only read, and every parser checks each value as it reads it, so a concurrent writer
+        // can change results but not break bounds. If the file shrinks, the process gets SIGBUS.
+        let mapped = unsafe { Mmap::map(&file) }?;
+        Ok(Self::new(Storage::Mapped(mapped), metadata.modified().ok()))
+    }
+
+    fn from_reader(mut reader: impl Read) -> Result<Self> {
+        let mut bytes = Vec::new();
+        reader.read_to_end(&mut bytes)?;
+        Self::from_bytes(bytes)
+    }
+
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
+        Self::new(Storage::Owned(bytes), None).unwrapped()
+    }
+
+    fn new(storage: Storage, modified: Option<SystemTime>) -> Self {
+        Self { storage, folder: None, modified, problems: Problems::default() }
+    }
+
+    pub(crate) fn folder(&self) -> Option<&Path> {
+        self.folder.as_deref()
+    }
+
+    pub(crate) fn modified(&self) -> Option<SystemTime> {
+        self.modified
+    }
+
+    /// What went wrong while taking off the compression.
+    pub fn problems(&self) -> &Problems {
+        &self.problems
+    }
+
+    /// Says that a part will not be read again soon, so that its pages stop counting as this process's memory.
+    pub(crate) fn release(&self, part: &[u8]) {
+        #[cfg(unix)]
+        if let Storage::Mapped(mapped) = &self.storage
+            && let Some(offset) = part.as_ptr().addr().checked_sub(mapped.as_ptr().addr())
+            && offset + part.len() <= mapped.len()
+        {
+            // SAFETY: the mapping is a read-only view of a file, so a dropped page reads the same when touched again.
+            _ = unsafe { mapped.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, offset, part.len()) };
+        }
+    }
+
+    fn unwrapped(mut self) -> Result<Self> {
+        for _ in 0..=MAX_WRAPPERS {
+            let mut problems = std::mem::take(&mut self.problems);
+            let inner = match *self {
+                [] => return Err(Error::Empty),
+                [0x1f, 0x8b, ..] => {
+                    Some(inflate(flate2::bufread::MultiGzDecoder::new(&*self), self.len(), "gzip", &mut problems)?)
+                }
+                [0x28, 0xb5, 0x2f, 0xfd, ..] => {
+                    Some(inflate(zstd::Decoder::with_buffer(&*self)?, self.len(), "zstd", &mut problems)?)
+                }
+                [b'P', b'K', 3, 4, ..] => Some(unzip(&self, &mut problems)?),
+                _ => None,
+            };
+            self.problems = problems;
+            match inner {
+                Some(inner) => self.storage = Storage::Owned(inner),
+                None => return Ok(self),
+            }
+        }
+        Err(Error::Limit(format!("it is compressed more than {MAX_WRAPPERS} times over")))
+    }
+}
+
+impl Deref for Input {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match &self.storage {
+            Storage::Mapped(mapped) => mapped,
+            Storage::Owned(bytes) => bytes,
+        }
+    }
+}
+
+/// Turns a text file into UTF-8. A byte-order mark selects UTF-16, and stray bytes become U+FFFD.
+pub fn decode_text(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
+/// The most that compressed data may grow to. Real traces reach about 100 times, and raw stack copies a few hundred.
+pub(crate) fn inflation_limit(compressed_size: usize) -> u64 {
+    (compressed_size as u64).saturating_mul(1000).clamp(256 << 20, 16 << 30)
+}
+
+/// Reads a compressed stream to its end. If it breaks off, what came before is kept and the damage is counted.
+pub(crate) fn inflate(
+    decoder: impl Read,
+    compressed_size: usize,
+    what: &str,
+    problems: &mut Problems,
+) -> Result<Vec<u8>> {
+    let limit = inflation_limit(compressed_size);
+    let mut bytes = Vec::new();
+    match decoder.take(limit + 1).read_to_end(&mut bytes) {
+        Ok(length) if length as u64 > limit => Err(Error::Limit(format!(
+            "its {what} data expands to more than {} MiB, the limit for its size; decompress it first",
+            limit >> 20
+        ))),
+        Ok(_) => Ok(bytes),
+        Err(error) if error.kind() == io::ErrorKind::OutOfMemory => Err(error.into()),
+        Err(error) if bytes.is_empty() => Err(Error::malformed(format!("its {what} data is damaged: {error}"))),
+        Err(error) => {
+            problems.damage("damaged_compression", 1, || {
+                format!(
+                    "the {what} data breaks off after {} bytes ({error}); copy the file again to get the rest",
+                    bytes.len()
+                )
+            });
+            Ok(bytes)
+        }
+    }
+}
+
+/// Takes the largest profile or trace out of an archive.
+fn unzip(bytes: &[u8], problems: &mut Problems) -> Result<Vec<u8>> {
+    let damaged = |error| Error::malformed(format!("its zip data cannot be read: {error}"));
+    let mut archive = zip::ZipArchive::new(io::Cursor::new(bytes)).map_err(damaged)?;
+    let mut found = Vec::new();
+    for index in 0..archive.len() {
+        let mut entry = archive.by_index(index).map_err(damaged)?;
+        let mut head = Vec::new();
+        // A damaged entry is reported below, if it is the one that is read.
+        _ = entry.by_ref().take(detect::HEAD_BYTES as u64).read_to_end(&mut head);
+        if matches!(*head, [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..]) || detect::recognize(&head).is_some() {
+            found.push((entry.size(), index, entry.name().to_owned()));
+        }
+    }
+    let (_, index, name) = found.iter().max().ok_or(Error::Foreign(": it is a zip archive that holds none"))?;
+    problems.warn("unread_archive_members", found.len() as u64 - 1, || {
+        format!(
+            "the archive holds several recordings and only the largest, {name}, was read; unpack it to open the others"
+        )
+    });
+    inflate(archive.by_index(*index).map_err(damaged)?, bytes.len(), "zip", problems)
+}

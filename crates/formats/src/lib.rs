@@ -1,0 +1,56 @@
+//! Readers and writers for profile and trace files, one module for each format.
+//!
+//! [`open`] is the way in: it maps a file, takes off any compression, recognizes the format by content and returns
+//! the [`Recording`] with its addresses named.
+
+mod bytes;
+mod chrome_json;
+mod detect;
+mod error;
+pub mod firefox;
+mod folded;
+mod ftrace;
+mod input;
+pub mod perf;
+mod perf_script;
+pub mod perfetto;
+pub mod pprof;
+pub mod protobuf;
+pub mod sample_report;
+mod trace_dat;
+mod tracepoint;
+
+use std::path::{Path, PathBuf};
+
+use proftrace_model::Recording;
+use proftrace_symbols::SearchOptions;
+
+pub use error::{Error, Result};
+pub use input::{Input, decode_text};
+
+#[derive(Clone, Debug, Default)]
+pub struct ReadOptions {
+    /// Folders that hold the recorded binaries or their debug information.
+    pub sympaths: Vec<PathBuf>,
+    pub perfetto: perfetto::Options,
+}
+
+impl ReadOptions {
+    /// How to search for the binaries of a recording that may come from any machine.
+    fn search(&self) -> SearchOptions {
+        SearchOptions { sympaths: self.sympaths.clone(), ..SearchOptions::default() }
+    }
+}
+
+/// Reads a file of any supported format. `-` is standard input.
+pub fn open(path: &Path, options: &ReadOptions) -> Result<Recording> {
+    read(&Input::open(path)?, options)
+}
+
+/// Reads an input of any supported format.
+pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
+    let mut recording = detect::read(input, options)?;
+    recording.problems.merge(input.problems().clone());
+    recording.finish();
+    Ok(recording)
+}

@@ -1,0 +1,29 @@
+//! The part of a recording that the user asked about.
+
+use std::ops::Range;
+
+use crate::{Nanos, Table, ThreadId};
+
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// On the recording's clock. `None` keeps all times.
+    pub window: Option<Range<Nanos>>,
+    /// For each thread, whether it is kept. `None` keeps all threads.
+    pub threads: Option<Table<ThreadId, bool>>,
+}
+
+impl Selection {
+    pub fn is_everything(&self) -> bool {
+        self.window.is_none() && self.threads.is_none()
+    }
+
+    #[inline]
+    pub fn has_time(&self, time: Nanos) -> bool {
+        self.window.as_ref().is_none_or(|window| window.contains(&time))
+    }
+
+    #[inline]
+    pub fn has_thread(&self, thread: ThreadId) -> bool {
+        self.threads.as_ref().is_none_or(|threads| threads[thread])
+    }
+}

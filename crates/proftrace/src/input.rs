@@ -1,0 +1,148 @@
+//! The options shared by every command that reads a file.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{Args, ValueEnum};
+use proftrace_analysis::{Measure, Weight, trace};
+use proftrace_formats::ReadOptions;
+use proftrace_model::{Nanos, Pid, Recording, Selection, Severity, Table, ThreadId};
+use proftrace_report::Trust;
+
+use crate::output;
+
+#[derive(Clone, Debug, Default, Args)]
+#[command(next_help_heading = "Reading and filtering")]
+pub struct InputOptions {
+    /// A folder that holds the recorded binaries or their debug files (repeatable, or separated by commas)
+    #[arg(long, value_name = "DIR", value_delimiter = ',')]
+    pub sympath: Vec<PathBuf>,
+    /// The event to show, when the file has several; `slices` shows a trace's slices as stacks
+    #[arg(long, value_name = "NAME")]
+    pub event: Option<String>,
+    /// What a sample is worth
+    #[arg(long, value_enum, default_value_t)]
+    weight: WeightFlag,
+    /// Count inlined code as part of the function that it was inlined into
+    #[arg(long)]
+    no_inline: bool,
+    /// Keep only this process, by number or name (repeatable)
+    #[arg(long, visible_alias = "pid", value_name = "PID|NAME")]
+    process: Vec<String>,
+    /// Keep only this thread, by number or name (repeatable)
+    #[arg(long, visible_alias = "tid", value_name = "TID|NAME")]
+    thread: Vec<String>,
+    /// Leave out what came before this time, counted from the recording's start: 1.5, 1.5s, 200ms
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    start: Option<Nanos>,
+    /// Leave out what came after this time, counted from the recording's start
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    end: Option<Nanos>,
+    /// Keep only the time during which the first slice of this name ran
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["start", "end"])]
+    marker: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, ValueEnum)]
+enum WeightFlag {
+    /// What the event counted: nanoseconds, cycles, bytes
+    #[default]
+    Period,
+    /// One each
+    Samples,
+}
+
+impl InputOptions {
+    /// Reads a file and applies the filters. Damage is reported here, so that no command can hide it.
+    pub fn load(&self, path: &Path) -> Result<Recording> {
+        let recording = self.read(path).with_context(|| display_name(path))?;
+        for line in Trust::new(&recording.problems, Severity::Damage).lines() {
+            output::tell(&format!("warning: {}: {line}", display_name(path)));
+        }
+        Ok(recording)
+    }
+
+    fn read(&self, path: &Path) -> Result<Recording> {
+        if let Some(missing) = self.sympath.iter().find(|folder| !folder.exists()) {
+            bail!("the --sympath folder {} does not exist", missing.display());
+        }
+        let options = ReadOptions { sympaths: self.sympath.clone(), ..ReadOptions::default() };
+        let mut recording = proftrace_formats::open(path, &options)?;
+        let selection = Selection { window: self.window(&recording)?, threads: self.threads(&recording)? };
+        recording.narrow(&selection);
+        if self.no_inline {
+            recording.profile.remove_inlined_frames();
+        }
+        if self.event.as_deref() == Some(trace::SLICE_EVENT) {
+            trace::add_slice_event(&mut recording);
+        }
+        Ok(recording)
+    }
+
+    pub fn measure(&self, recording: &Recording, path: &Path) -> Result<Measure> {
+        let weight = match self.weight {
+            WeightFlag::Period => Weight::Period,
+            WeightFlag::Samples => Weight::Samples,
+        };
+        Measure::choose(&recording.profile, self.event.as_deref(), weight).with_context(|| display_name(path))
+    }
+
+    fn window(&self, recording: &Recording) -> Result<Option<Range<Nanos>>> {
+        if let Some(name) = &self.marker {
+            return trace::marker_window(recording, name)
+                .map(Some)
+                .with_context(|| format!("it has no slice named {name}"));
+        }
+        if self.start.is_none() && self.end.is_none() {
+            return Ok(None);
+        }
+        let span = recording.span.as_ref().context("it has no times, so --start and --end cannot apply")?;
+        let at = |offset: Nanos| span.start.saturating_add(offset);
+        let window = at(self.start.unwrap_or(0))..self.end.map_or(Nanos::MAX, at);
+        ensure!(!window.is_empty(), "--end must come after --start");
+        let seconds = span.end.saturating_sub(span.start) as f64 / 1e9;
+        ensure!(window.start <= span.end, "--start lies after its end; it is {seconds:.3} s long");
+        Ok(Some(window))
+    }
+
+    fn threads(&self, recording: &Recording) -> Result<Option<Table<ThreadId, bool>>> {
+        if self.process.is_empty() && self.thread.is_empty() {
+            return Ok(None);
+        }
+        let tasks = &recording.tasks;
+        let is = |wanted: &str, number: Pid, name: &str| wanted == name || wanted.parse() == Ok(number);
+        let in_process = |wanted: &str, thread: ThreadId| {
+            let process = tasks.threads[thread].process;
+            is(wanted, tasks.processes[process].pid, &recording.process_name(process))
+        };
+        let is_thread =
+            |wanted: &str, thread: ThreadId| is(wanted, tasks.threads[thread].tid, &recording.thread_name(thread));
+        let mut kept: Table<ThreadId, bool> = vec![true; tasks.threads.len()].into();
+        let mut keep = |kind: &str, wanted: &[String], matches: &dyn Fn(&str, ThreadId) -> bool| {
+            if let Some(absent) = wanted.iter().find(|wanted| !tasks.threads.ids().any(|id| matches(wanted, id))) {
+                bail!("it has no {kind} {absent}; `report --by {kind}` lists them");
+            }
+            for id in tasks.threads.ids() {
+                kept[id] &= wanted.is_empty() || wanted.iter().any(|wanted| matches(wanted, id));
+            }
+            Ok(())
+        };
+        keep("process", &self.process, &in_process)?;
+        keep("thread", &self.thread, &is_thread)?;
+        Ok(Some(kept))
+    }
+}
+
+pub fn display_name(path: &Path) -> String {
+    if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() }
+}
+
+/// Reads a time such as `1.5` (seconds), `200ms` or `2m`.
+pub fn parse_time(text: &str) -> Result<Nanos, String> {
+    let units = [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("m", 60e9), ("h", 3600e9), ("", 1e9)];
+    let nanos =
+        units.iter().find_map(|(suffix, scale)| Some(text.strip_suffix(suffix)?.trim().parse::<f64>().ok()? * scale));
+    let valid = nanos.filter(|nanos| (0.0..9e18).contains(nanos));
+    valid.map(|nanos| nanos.round() as Nanos).ok_or_else(|| "expected a time such as 1.5, 1.5s or 200ms".to_owned())
+}

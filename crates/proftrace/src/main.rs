@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    proftrace::run(std::env::args_os()).into()
+}

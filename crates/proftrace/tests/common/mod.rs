@@ -1,0 +1,99 @@
+//! Runs the real binary in a scratch folder.
+#![allow(dead_code, reason = "each test program uses its own part of this module")]
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+pub const PROFTRACE: &str = env!("CARGO_BIN_EXE_proftrace");
+
+/// A file under `tests/`.
+pub fn fixture(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(path)
+}
+
+pub struct Scratch(tempfile::TempDir);
+
+impl Scratch {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, content).unwrap();
+        path
+    }
+
+    /// Any program, set to run in the folder and to leave the user's caches and symbol servers alone.
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.0.path()).env("HOME", self.0.path());
+        command.env_remove("XDG_CACHE_HOME").env_remove("DEBUGINFOD_URLS");
+        command
+    }
+
+    /// Runs another program, which must succeed, and returns what it printed.
+    pub fn tool(&self, program: &str, arguments: &[&str]) -> String {
+        let output = self.command(program).args(arguments).output();
+        stdout_of_success(output.unwrap_or_else(|error| panic!("cannot run {program}: {error}")))
+    }
+
+    pub fn try_run(&self, arguments: &[&str]) -> Output {
+        self.command(PROFTRACE).args(arguments).output().unwrap()
+    }
+
+    /// Runs proftrace, which must succeed, and returns what it printed.
+    pub fn run(&self, arguments: &[&str]) -> String {
+        stdout_of_success(self.try_run(arguments))
+    }
+
+    /// Runs proftrace, which must exit with status 1, and returns its message.
+    pub fn fail(&self, arguments: &[&str]) -> String {
+        let output = self.try_run(arguments);
+        let message = String::from_utf8_lossy(&output.stderr).into_owned();
+        assert_eq!(output.status.code(), Some(1), "{message}");
+        message
+    }
+
+    /// Runs proftrace with `--json` added.
+    pub fn json(&self, arguments: &[&str]) -> serde_json::Value {
+        serde_json::from_str(&self.run(&[arguments, &["--json"]].concat())).unwrap()
+    }
+
+    /// The folded export of a file, from stack to value.
+    pub fn folded(&self, file: &str, options: &[&str]) -> BTreeMap<String, i64> {
+        let text = self.run(&[&["export", file, "--to", "folded"], options].concat());
+        let lines = text.lines().map(|line| line.rsplit_once(' ').unwrap());
+        lines.map(|(stack, value)| (stack.to_owned(), value.parse().unwrap())).collect()
+    }
+
+    /// Builds a C program from `tests/programs` with `-O2 -g` and the given flags.
+    pub fn compile(&self, source: &str, output: &str, flags: &[&str]) -> PathBuf {
+        let source = fixture("programs").join(source);
+        self.tool("cc", &[&["-O2", "-g", "-pthread", source.to_str().unwrap(), "-o", output], flags].concat());
+        self.path(output)
+    }
+}
+
+fn stdout_of_success(output: Output) -> String {
+    assert!(output.status.success(), "{}: {}", output.status, String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+/// The count of one kind of problem in the JSON of `info` or `report`.
+pub fn problem_count(result: &serde_json::Value, kind: &str) -> u64 {
+    let problems = result["problems"].as_array().unwrap();
+    problems.iter().find(|problem| problem["kind"] == kind).map_or(0, |problem| problem["count"].as_u64().unwrap())
+}
+
+/// The share of a folded profile that lies in stacks containing the text.
+pub fn share(folded: &BTreeMap<String, i64>, text: &str) -> f64 {
+    let matching: i64 = folded.iter().filter(|(stack, _)| stack.contains(text)).map(|(_, value)| value).sum();
+    matching as f64 / folded.values().sum::<i64>() as f64
+}
