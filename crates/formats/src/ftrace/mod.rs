@@ -19,3 +19,4 @@ pub fn sniff_text(head: &str) -> bool {
 pub fn read_text(input: &Input, options: &ReadOptions) -> Result<Recording> {
     Err(Error::Foreign(""))
 }
+pub(crate) fn add_text(text: &[u8], recording: &mut Recording) {}

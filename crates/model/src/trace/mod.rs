@@ -1,32 +1,126 @@
 //! Events on a timeline: kernel events, scheduling, slices, counters and flows.
+//!
+//! A reader fills [`Trace::kernel`] with kernel events under the kernel's own event and field names, adds whatever
+//! else its format has through the slice builder ([`Trace::begin`] and its neighbours) and the public tables, notes
+//! lost data in [`crate::Problems::gaps`], and calls [`Recording::finish_trace`] once. The tracker then derives
+//! threads, marker slices and counters from the kernel events, so that every format agrees on what they mean.
+//!
+//! Thread states are the largest table, so they are replayed from the kernel events on demand.
+
+mod builder;
+mod column;
+mod kernel;
+mod markers;
+mod narrow;
+mod scheduler;
+mod tables;
+mod task_state;
+mod threads;
+mod tracker;
+mod tracks;
+mod values;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::{Nanos, Selection, Strings, Tasks};
+pub use builder::{FlowAnchor, FlowStep, SliceLabel};
+pub use column::Column;
+pub use kernel::{
+    EventHeader, EventRef, EventTable, FLAG_HARD_IRQ, FLAG_SOFT_IRQ, Field, KernelEvents, KernelPart, KindId, NO_TID,
+};
+pub use tables::{
+    Counter, Counters, DisplayFrame, Flow, Log, Slice, SliceId, Slices, StateSpan, ThreadStates, UNFINISHED, end_time,
+};
+pub use task_state::TaskState;
+pub use tracks::{CPU_FREQUENCY, CPU_IDLE, Owner, Track, TrackId, TrackKind, Tracks};
+pub use values::{Arg, ArgSetId, Args, Value};
+
+use crate::{Id, Nanos, Recording, Strings};
 
 #[derive(Clone, Debug, Default)]
-pub struct Trace {}
+pub struct Trace {
+    pub kernel: KernelEvents,
+    /// After [`Trace::narrow`], the earlier kernel events that set the state at the cut, moved to the time of the cut.
+    /// A writer puts them before `kernel`.
+    pub lead_in: KernelEvents,
+    /// How many CPUs the machine has, or 0 if the file does not say.
+    pub cpu_count: u32,
+    pub tracks: Tracks,
+    /// Add to it through the slice builder only.
+    pub slices: Slices,
+    /// Every slice, by track and then by time, with parents before their children.
+    pub slice_order: Vec<SliceId>,
+    pub args: Args,
+    pub counters: Counters,
+    pub flows: Vec<Flow>,
+    pub frames: Vec<DisplayFrame>,
+    /// In the order of time once the trace is finished.
+    pub logs: Vec<Log>,
+    /// The rows of `slices` that the tracker derived. A writer that writes the kernel events leaves them out.
+    pub kernel_slices: Range<usize>,
+    /// The counter tracks that the tracker filled, in order. A writer leaves them out likewise.
+    pub kernel_counter_tracks: Vec<TrackId>,
+    origins: tracker::Origins,
+    pending: builder::Pending,
+    schedule: scheduler::Schedule,
+    tracked: bool,
+}
+
+impl Recording {
+    /// Sorts the kernel events and derives tasks, marker slices and counters from them. Call it once all kernel events
+    /// and their gaps are in, if their threads are needed before [`Recording::finish_trace`].
+    pub fn track_kernel_events(&mut self) {
+        if !std::mem::replace(&mut self.trace.tracked, true) {
+            self.trace.kernel.sort();
+            tracker::track(self);
+        }
+    }
+
+    /// Completes the trace. A reader calls it once, last.
+    pub fn finish_trace(&mut self) {
+        self.track_kernel_events();
+        let trace = &mut self.trace;
+        trace.build_slices(&mut self.problems);
+        trace.logs.sort_by_key(|log| log.time);
+        if !trace.counters.time.is_sorted() {
+            let mut counters: Vec<_> = trace.counters.iter().collect();
+            counters.sort_by_key(|counter| counter.time);
+            trace.counters = counters.into_iter().collect();
+        }
+    }
+}
 
 impl Trace {
     pub fn is_empty(&self) -> bool {
-        true
+        let has_events = !self.kernel.order.is_empty() || !self.lead_in.order.is_empty();
+        !has_events && self.slices.is_empty() && self.counters.is_empty() && self.logs.is_empty()
     }
 
     /// From the first event to the last.
     pub fn span(&self) -> Option<Range<Nanos>> {
-        None
+        let order = &self.kernel.order;
+        let kernel = order.first().into_iter().chain(order.last()).map(|&event| self.kernel.time(event));
+        let counters = self.counters.time.first().into_iter().chain(self.counters.time.last()).copied();
+        let logs = self.logs.first().into_iter().chain(self.logs.last()).map(|log| log.time);
+        let slices = self.slices.time.iter().zip(&self.slices.duration);
+        let slices = slices.map(|(&time, &duration)| time..end_time(time, duration, time));
+        let spans = kernel.chain(counters).chain(logs).map(|time| time..time).chain(slices);
+        spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
     }
 
-    /// Drops what lies outside the selection.
-    pub fn narrow(&mut self, _selection: &Selection, _tasks: &Tasks) {}
+    /// One track's slices by time, with parents before their children.
+    pub fn slices_on(&self, track: TrackId) -> &[SliceId] {
+        let track_of = |slice: &SliceId| self.slices.track[slice.index()];
+        let rest = &self.slice_order[self.slice_order.partition_point(|slice| track_of(slice) < track)..];
+        &rest[..rest.partition_point(|slice| track_of(slice) == track)]
+    }
 
     /// How many kernel events of each name there are.
     pub fn event_counts(&self, _strings: &Strings) -> BTreeMap<String, u64> {
-        BTreeMap::new()
+        self.kernel.counts()
     }
 
     pub fn slice_count(&self) -> usize {
-        0
+        self.slices.len()
     }
 }

@@ -1,0 +1,247 @@
+//! Turns begins, ends and complete events, given in any order, into nested slices and the flows between them.
+
+use std::cmp::Reverse;
+
+use rayon::prelude::*;
+
+use super::{ArgSetId, Flow, Slice, SliceId, Trace, TrackId, UNFINISHED};
+use crate::{Id, Nanos, Problems, StringId};
+
+/// How many levels of nesting are searched for the slice of an end or a flow, which keeps the work linear.
+const SEARCH_DEPTH: usize = 256;
+
+/// What a slice says about itself.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SliceLabel {
+    pub name: StringId,
+    pub category: StringId,
+    pub args: ArgSetId,
+}
+
+impl From<StringId> for SliceLabel {
+    fn from(name: StringId) -> Self {
+        Self { name, ..Self::default() }
+    }
+}
+
+/// The slice that a flow passes through.
+#[derive(Clone, Copy, Debug)]
+pub enum FlowAnchor {
+    Slice(SliceId),
+    /// The innermost slice on that track at the time.
+    Enclosing(TrackId),
+    /// The first slice on that track that starts at the time or later.
+    Next(TrackId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FlowStep {
+    /// Starts the flow afresh.
+    Begin,
+    /// Continues the flow, or starts it if it is not under way.
+    Step,
+    End,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Action {
+    Begin(SliceId),
+    Instant(SliceId),
+    Complete(SliceId),
+    End(StringId, ArgSetId),
+    Abandon,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Mark {
+    time: Nanos,
+    action: Action,
+}
+
+/// What readers have added and [`Trace::build_slices`] has yet to pair and nest.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Pending {
+    /// For each track, in the order of the file.
+    marks: Vec<Vec<Mark>>,
+    flows: Vec<(u64, Nanos, FlowAnchor, FlowStep)>,
+}
+
+/// The slice builder. Ids are final at once; durations and nesting are set by [`crate::Recording::finish_trace`].
+/// Begins and ends at one instant keep the order of the calls. Of two complete slices that start together, the longer
+/// is the parent.
+impl Trace {
+    pub fn begin(&mut self, track: TrackId, time: Nanos, label: SliceLabel) -> SliceId {
+        self.add_slice(track, time, UNFINISHED, label, Action::Begin)
+    }
+
+    /// Ends the innermost open slice, or the innermost called `name` if there is one. The slice gains `args`.
+    pub fn end(&mut self, track: TrackId, time: Nanos, name: StringId, args: ArgSetId) {
+        self.mark(track, time, Action::End(name, args));
+    }
+
+    /// A negative duration means that the slice is unfinished.
+    pub fn complete(&mut self, track: TrackId, time: Nanos, duration: Nanos, label: SliceLabel) -> SliceId {
+        self.add_slice(track, time, duration.max(UNFINISHED), label, Action::Complete)
+    }
+
+    pub fn instant(&mut self, track: TrackId, time: Nanos, label: SliceLabel) -> SliceId {
+        self.add_slice(track, time, 0, label, Action::Instant)
+    }
+
+    /// Leaves the track's open slices unfinished, because their ends may be among data lost at that time.
+    pub fn abandon(&mut self, track: TrackId, time: Nanos) {
+        self.mark(track, time, Action::Abandon);
+    }
+
+    /// Adds a point of the flow `id`. Its points are joined in the order of time.
+    pub fn flow(&mut self, id: u64, time: Nanos, anchor: FlowAnchor, step: FlowStep) {
+        self.pending.flows.push((id, time, anchor, step));
+    }
+
+    fn add_slice(
+        &mut self,
+        track: TrackId,
+        time: Nanos,
+        duration: Nanos,
+        SliceLabel { name, category, args }: SliceLabel,
+        action: fn(SliceId) -> Action,
+    ) -> SliceId {
+        let id = SliceId::from_index(self.slices.len());
+        self.slices.push(Slice { time, duration, track, name, category, args, parent: SliceId::NONE, depth: 0 });
+        self.mark(track, time, action(id));
+        id
+    }
+
+    fn mark(&mut self, track: TrackId, time: Nanos, action: Action) {
+        let marks = &mut self.pending.marks;
+        if marks.len() <= track.index() {
+            marks.resize_with(track.index() + 1, Vec::new);
+        }
+        marks[track.index()].push(Mark { time, action });
+    }
+
+    pub(super) fn build_slices(&mut self, problems: &mut Problems) {
+        let Pending { mut marks, flows } = std::mem::take(&mut self.pending);
+        marks.par_iter_mut().for_each(|marks| marks.sort_by_key(|mark| mark.time));
+        let mut ends = vec![Nanos::MAX; self.slices.len()];
+        let mut stray_ends = 0;
+        for marks in marks {
+            let first = self.slice_order.len();
+            stray_ends += self.pair(&marks, &mut ends);
+            if marks.iter().any(|mark| matches!(mark.action, Action::Complete(_))) {
+                self.nest_by_time(first, &mut ends);
+            }
+        }
+        let unfinished = self.slices.duration.iter().filter(|&&duration| duration == UNFINISHED).count();
+        count_stray_ends(problems, stray_ends);
+        problems.warn("unfinished_slices", unfinished as u64, || {
+            "their ends came after the trace or were lost, so they are left out of durations".to_owned()
+        });
+        self.join_flows(flows, &ends, problems);
+    }
+
+    /// Pairs one track's begins and ends, and nests by them alone. Returns how many ends had no begin.
+    fn pair(&mut self, marks: &[Mark], ends: &mut [Nanos]) -> u64 {
+        let mut open: Vec<SliceId> = Vec::new();
+        let mut stray_ends = 0;
+        for &Mark { time, action } in marks {
+            match action {
+                Action::Begin(slice) | Action::Instant(slice) | Action::Complete(slice) => {
+                    self.slice_order.push(slice);
+                    self.set_parent(slice, open.last());
+                    match self.slices.duration[slice.index()] {
+                        _ if matches!(action, Action::Begin(_)) => open.push(slice),
+                        UNFINISHED => {}
+                        duration => ends[slice.index()] = time.saturating_add(duration),
+                    }
+                }
+                Action::End(..) if open.is_empty() => stray_ends += 1,
+                Action::End(name, args) => {
+                    let searched = open.iter().rev().take(if name.is_empty() { 0 } else { SEARCH_DEPTH });
+                    let skipped = searched.into_iter().position(|slice| self.slices.name[slice.index()] == name);
+                    let row = open.remove(open.len() - 1 - skipped.unwrap_or(0)).index();
+                    ends[row] = time;
+                    self.slices.duration[row] = time.saturating_sub(self.slices.time[row]);
+                    self.slices.args[row] = self.args.join(self.slices.args[row], args);
+                }
+                Action::Abandon => open.drain(..).for_each(|slice| ends[slice.index()] = time),
+            }
+        }
+        stray_ends
+    }
+
+    /// Puts each of the last track's slices inside the innermost one that covers it.
+    fn nest_by_time(&mut self, first: usize, ends: &mut [Nanos]) {
+        let mut order = std::mem::take(&mut self.slice_order);
+        order[first..].sort_by_key(|slice| (self.slices.time[slice.index()], Reverse(ends[slice.index()])));
+        let mut open: Vec<SliceId> = Vec::new();
+        for &slice in &order[first..] {
+            let (row, time) = (slice.index(), self.slices.time[slice.index()]);
+            let unfinished = self.slices.duration[row] == UNFINISHED;
+            let covers = |outer: Nanos| time < outer && (ends[row] <= outer || unfinished);
+            while open.pop_if(|outer| !covers(ends[outer.index()])).is_some() {}
+            if let Some(parent) = open.last() {
+                ends[row] = ends[row].min(ends[parent.index()]);
+            }
+            self.set_parent(slice, open.last());
+            open.push(slice);
+        }
+        self.slice_order = order;
+    }
+
+    fn set_parent(&mut self, slice: SliceId, parent: Option<&SliceId>) {
+        self.slices.parent[slice.index()] = parent.copied().unwrap_or(SliceId::NONE);
+        self.slices.depth[slice.index()] = parent.map_or(0, |parent| self.slices.depth[parent.index()] + 1);
+    }
+
+    fn join_flows(
+        &mut self,
+        mut points: Vec<(u64, Nanos, FlowAnchor, FlowStep)>,
+        ends: &[Nanos],
+        problems: &mut Problems,
+    ) {
+        points.par_sort_by_key(|&(id, time, ..)| (id, time));
+        let mut unbound = 0;
+        for flow in points.chunk_by(|a, b| a.0 == b.0) {
+            let mut last = None;
+            for &(_, time, anchor, step) in flow {
+                let Some(to) = self.anchored_slice(anchor, time, ends) else {
+                    unbound += 1;
+                    last = last.filter(|_| step == FlowStep::Step);
+                    continue;
+                };
+                if let Some(from) = last.filter(|_| step != FlowStep::Begin) {
+                    self.flows.push(Flow { from, to });
+                }
+                last = (step != FlowStep::End).then_some(to);
+            }
+        }
+        problems
+            .note("unbound_flow_events", unbound, || "they lie in no slice, so their arrows are missing".to_owned());
+    }
+
+    fn anchored_slice(&self, anchor: FlowAnchor, time: Nanos, ends: &[Nanos]) -> Option<SliceId> {
+        let start = |slice: &SliceId| self.slices.time[slice.index()];
+        match anchor {
+            FlowAnchor::Slice(slice) => Some(slice),
+            FlowAnchor::Next(track) => {
+                let slices = self.slices_on(track);
+                slices.get(slices.partition_point(|slice| start(slice) < time)).copied()
+            }
+            FlowAnchor::Enclosing(track) => {
+                let slices = self.slices_on(track);
+                let latest = *slices[..slices.partition_point(|slice| start(slice) <= time)].last()?;
+                let parent =
+                    |slice: &SliceId| Some(self.slices.parent[slice.index()]).filter(|&id| id != SliceId::NONE);
+                let outwards = std::iter::successors(Some(latest), parent);
+                outwards.take(SEARCH_DEPTH).find(|slice| ends[slice.index()] >= time)
+            }
+        }
+    }
+}
+
+pub(super) fn count_stray_ends(problems: &mut Problems, count: u64) {
+    problems.warn("stray_ends", count, || {
+        "their slices began before the trace or in lost data, and are left out; start tracing earlier".to_owned()
+    });
+}

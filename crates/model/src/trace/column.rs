@@ -1,0 +1,136 @@
+//! The values of one field of one kind of kernel event, in the narrowest type that holds them all exactly.
+
+use super::Value;
+use crate::{Id, StringId};
+
+/// A column may be shorter than its table: rows past its end are [`Value::Null`].
+#[derive(Clone, Debug)]
+pub enum Column {
+    I32(Vec<i32>),
+    I64(Vec<i64>),
+    U64(Vec<u64>),
+    Text(Vec<StringId>),
+    /// Floats, values of several types, or values with holes between them.
+    Mixed(Vec<Value>),
+}
+
+impl Default for Column {
+    fn default() -> Self {
+        Self::I32(Vec::new())
+    }
+}
+
+impl Column {
+    #[inline]
+    pub fn len(&self) -> usize {
+        match self {
+            Self::I32(values) => values.len(),
+            Self::I64(values) => values.len(),
+            Self::U64(values) => values.len(),
+            Self::Text(values) => values.len(),
+            Self::Mixed(values) => values.len(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
+    pub fn get(&self, row: usize) -> Value {
+        let value = match self {
+            Self::I32(values) => values.get(row).map(|&number| Value::Int(number.into())),
+            Self::I64(values) => values.get(row).map(|&number| Value::Int(number)),
+            Self::U64(values) => values.get(row).map(|&number| Value::unsigned(number)),
+            Self::Text(values) => values.get(row).map(|&text| Value::Text(text)),
+            Self::Mixed(values) => values.get(row).copied(),
+        };
+        value.unwrap_or_default()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Value> {
+        (0..self.len()).map(|row| self.get(row))
+    }
+
+    /// Sets a row, which is fast when it is the next one.
+    #[inline(always)]
+    pub fn set(&mut self, row: usize, value: Value) {
+        match (&mut *self, value) {
+            (Self::I32(values), Value::Int(number)) if values.len() == row && number as i32 as i64 == number => {
+                values.push(number as i32);
+            }
+            (Self::Text(values), Value::Text(text)) if values.len() == row => values.push(text),
+            (Self::I64(values), Value::Int(number)) if values.len() == row => values.push(number),
+            _ => self.set_any(row, value),
+        }
+    }
+
+    fn set_any(&mut self, row: usize, value: Value) {
+        fn put<T>(values: &mut Vec<T>, row: usize, value: T) {
+            match values.get_mut(row) {
+                Some(slot) => *slot = value,
+                None => values.push(value),
+            }
+        }
+        let leaves_hole = row > self.len();
+        match (&mut *self, value) {
+            (Self::Mixed(values), _) => {
+                values.resize(values.len().max(row), Value::Null);
+                return put(values, row, value);
+            }
+            _ if leaves_hole => *self = Self::Mixed(self.iter().collect()),
+            (Self::I32(values), Value::Int(number)) if i32::try_from(number).is_ok() => {
+                return put(values, row, number as i32);
+            }
+            (Self::I64(values), Value::Int(number)) => return put(values, row, number),
+            (Self::U64(values), Value::Int(number @ 0..)) => return put(values, row, number as u64),
+            (Self::U64(values), Value::Uint(number)) => return put(values, row, number),
+            (Self::Text(values), Value::Text(text)) => return put(values, row, text),
+            (Self::I32(values), Value::Text(_)) if values.is_empty() => *self = Self::Text(Vec::new()),
+            (Self::I32(values), Value::Int(_) | Value::Uint(_)) => {
+                *self = Self::I64(values.iter().map(|&number| number.into()).collect());
+            }
+            (Self::I64(values), Value::Uint(_)) if values.iter().all(|&number| number >= 0) => {
+                *self = Self::U64(values.iter().map(|&number| number as u64).collect());
+            }
+            _ => *self = Self::Mixed(self.iter().collect()),
+        }
+        self.set_any(row, value);
+    }
+
+    /// Adds the values of a part that starts at `first_row` and has its own strings.
+    pub(super) fn append(&mut self, first_row: usize, part: &Self, strings: &[StringId]) {
+        let adjacent = self.len() == first_row;
+        match (&mut *self, part) {
+            (Self::I32(values), Self::I32(more)) if adjacent => values.extend_from_slice(more),
+            (Self::I64(values), Self::I64(more)) if adjacent => values.extend_from_slice(more),
+            (Self::U64(values), Self::U64(more)) if adjacent => values.extend_from_slice(more),
+            (Self::Text(values), Self::Text(more)) if adjacent => {
+                values.extend(more.iter().map(|text| strings[text.index()]));
+            }
+            _ => {
+                for (row, value) in (first_row..).zip(part.iter()) {
+                    self.set(row, value.text().map_or(value, |text| Value::Text(strings[text.index()])));
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_column_widens_without_changing_a_value() {
+        let values =
+            [Value::Int(7), Value::Int((1 << 53) + 1), Value::Uint(u64::MAX), Value::Int(-11), Value::Float(0.25)];
+        let mut column = Column::default();
+        for (row, &value) in values.iter().enumerate() {
+            column.set(row, value);
+            assert!(column.iter().eq(values[..=row].iter().copied()), "{column:?}");
+        }
+        column.set(6, Value::Int(1));
+        assert_eq!([5, 6, 7].map(|row| column.get(row)), [Value::Null, Value::Int(1), Value::Null]);
+    }
+}

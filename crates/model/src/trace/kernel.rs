@@ -1,0 +1,340 @@
+//! Kernel trace events: a table of typed columns for each kind of event, and one list that orders them all.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::{Column, Value};
+use crate::{Id, Nanos, StringId, Strings, Table, ThreadId, define_id};
+
+/// A thread or process number that the file does not give.
+pub const NO_TID: i32 = -1;
+/// The bits of the kernel's `common_flags` that say an event fired in a hard or a soft interrupt.
+pub const FLAG_HARD_IRQ: u8 = 0x08;
+pub const FLAG_SOFT_IRQ: u8 = 0x10;
+
+define_id!(
+    /// A kind of kernel event, such as `sched_switch`.
+    KindId
+);
+
+/// Where one event is stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct EventRef {
+    pub kind: KindId,
+    pub row: u32,
+}
+
+/// What every event has.
+#[derive(Clone, Copy, Debug)]
+pub struct EventHeader {
+    pub time: Nanos,
+    pub cpu: u32,
+    /// The thread on the CPU. The tracker fills in [`NO_TID`] from the CPU's last `sched_switch`.
+    pub tid: i32,
+    pub tgid: i32,
+    /// The name that the file gives the thread, or empty. Names in events' fields take precedence.
+    pub comm: StringId,
+    pub flags: u8,
+}
+
+impl EventHeader {
+    #[inline]
+    pub fn new(time: Nanos, cpu: u32, tid: i32) -> Self {
+        Self { time, cpu, tid, tgid: NO_TID, comm: StringId::EMPTY, flags: 0 }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Field {
+    pub name: String,
+    pub values: Column,
+}
+
+/// The events of one kind, in the order of the file.
+#[derive(Clone, Debug, Default)]
+pub struct EventTable {
+    /// Without its group: `sched_switch`. Writes to the trace marker are `print`, with the text in `buf`.
+    pub name: String,
+    pub time: Vec<Nanos>,
+    pub cpu: Vec<u32>,
+    pub tid: Vec<i32>,
+    pub flags: Vec<u8>,
+    /// Filled by the tracker.
+    pub thread: Vec<ThreadId>,
+    pub fields: Vec<Field>,
+    /// The thread that a scheduler event switches to, wakes or describes. Filled by the tracker.
+    pub(super) subject: Vec<ThreadId>,
+    // Only some formats have these two, so each column ends at its last known row.
+    tgid: Vec<i32>,
+    comm: Vec<StringId>,
+}
+
+impl EventTable {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.time.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.time.is_empty()
+    }
+
+    /// The index of the field of that name, which is added if it is new. Look it up once, not for each event.
+    pub fn field(&mut self, name: &str) -> usize {
+        self.find_field(name).unwrap_or_else(|| {
+            self.fields.push(Field { name: name.to_owned(), values: Column::default() });
+            self.fields.len() - 1
+        })
+    }
+
+    pub fn find_field(&self, name: &str) -> Option<usize> {
+        self.fields.iter().position(|field| field.name == name)
+    }
+
+    pub fn column(&self, name: &str) -> Option<&Column> {
+        Some(&self.fields[self.find_field(name)?].values)
+    }
+
+    /// Sets a field of the event that was pushed last.
+    #[inline(always)]
+    pub fn set(&mut self, field: usize, value: Value) {
+        self.fields[field].values.set(self.time.len() - 1, value);
+    }
+
+    #[inline]
+    pub fn header(&self, row: usize) -> EventHeader {
+        EventHeader {
+            time: self.time[row],
+            cpu: self.cpu[row],
+            tid: self.tid[row],
+            tgid: self.tgid.get(row).copied().unwrap_or(NO_TID),
+            comm: self.comm.get(row).copied().unwrap_or_default(),
+            flags: self.flags[row],
+        }
+    }
+
+    #[inline]
+    fn push(&mut self, header: EventHeader) {
+        let row = self.len();
+        if header.tgid != NO_TID {
+            self.tgid.resize(row, NO_TID);
+            self.tgid.push(header.tgid);
+        }
+        if !header.comm.is_empty() {
+            self.comm.resize(row, StringId::EMPTY);
+            self.comm.push(header.comm);
+        }
+        self.time.push(header.time);
+        self.cpu.push(header.cpu);
+        self.tid.push(header.tid);
+        self.flags.push(header.flags);
+    }
+
+    fn append(&mut self, pieces: &[Piece<'_>]) {
+        for field in pieces.iter().flat_map(|piece| &piece.table.fields) {
+            self.field(&field.name);
+        }
+        let mut fields = std::mem::take(&mut self.fields);
+        let append_field = |field: &mut Field| {
+            for piece in pieces {
+                if let Some(column) = piece.table.column(&field.name) {
+                    field.values.append(piece.first_row, column, piece.strings);
+                }
+            }
+        };
+        let append_header = |&Piece { table, first_row, strings }: &Piece<'_>| {
+            if !table.tgid.is_empty() {
+                self.tgid.resize(first_row, NO_TID);
+                self.tgid.extend_from_slice(&table.tgid);
+            }
+            if !table.comm.is_empty() {
+                self.comm.resize(first_row, StringId::EMPTY);
+                self.comm.extend(table.comm.iter().map(|comm| strings[comm.index()]));
+            }
+            self.time.extend_from_slice(&table.time);
+            self.cpu.extend_from_slice(&table.cpu);
+            self.tid.extend_from_slice(&table.tid);
+            self.flags.extend_from_slice(&table.flags);
+        };
+        rayon::join(|| pieces.iter().for_each(append_header), || fields.par_iter_mut().for_each(append_field));
+        self.fields = fields;
+    }
+}
+
+/// The events of one piece of a file, read on any thread.
+#[derive(Clone, Debug, Default)]
+pub struct KernelPart {
+    pub events: KernelEvents,
+    pub strings: Strings,
+}
+
+/// One part's rows on their way into a table.
+struct Piece<'a> {
+    table: &'a EventTable,
+    first_row: usize,
+    /// The recording's id for each of the part's strings.
+    strings: &'a [StringId],
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct KernelEvents {
+    /// A table can be empty.
+    pub tables: Table<KindId, EventTable>,
+    /// Every event: in the order of the file while reading, and once tracked in the order of time, ties as in the file.
+    pub order: Vec<EventRef>,
+    by_name: FxHashMap<String, KindId>,
+}
+
+impl KernelEvents {
+    /// The kind of that name, which is added if it is new. Look it up once, not for each event.
+    pub fn kind(&mut self, name: &str) -> KindId {
+        self.by_name.get(name).copied().unwrap_or_else(|| {
+            let kind = self.tables.push(EventTable { name: name.to_owned(), ..EventTable::default() });
+            self.by_name.insert(name.to_owned(), kind);
+            kind
+        })
+    }
+
+    pub fn table(&self, name: &str) -> Option<&EventTable> {
+        self.by_name.get(name).map(|&kind| &self.tables[kind])
+    }
+
+    /// Adds an event, and returns its table so that its fields can be [set](EventTable::set).
+    #[inline]
+    pub fn push(&mut self, kind: KindId, header: EventHeader) -> &mut EventTable {
+        let table = &mut self.tables[kind];
+        self.order.push(EventRef { kind, row: table.len() as u32 });
+        table.push(header);
+        table
+    }
+
+    #[inline]
+    pub fn time(&self, event: EventRef) -> Nanos {
+        self.tables[event.kind].time[event.row as usize]
+    }
+
+    /// How many events of each name there are.
+    pub fn counts(&self) -> BTreeMap<String, u64> {
+        let tables = self.tables.iter().filter(|table| !table.is_empty());
+        tables.map(|table| (table.name.clone(), table.len() as u64)).collect()
+    }
+
+    /// Adds parts in the order given. Pass a few megabytes at a time, so that no event is held twice for long.
+    pub fn append<'a>(&mut self, parts: impl IntoIterator<Item = &'a KernelPart>, strings: &mut Strings) {
+        let with_ids = |part: &'a KernelPart| (part, part.strings.iter().map(|text| strings.intern(text)).collect());
+        let parts: Vec<(_, Vec<StringId>)> = parts.into_iter().map(with_ids).collect();
+        let mut pieces: Vec<Vec<Piece<'_>>> = Vec::new();
+        let mut first_events = Vec::new();
+        for (part, strings) in &parts {
+            let place = |table| {
+                let kind = self.kind(&(table as &EventTable).name);
+                pieces.resize_with(self.tables.len(), Vec::new);
+                let earlier = pieces[kind.index()].last();
+                let first_row = earlier.map_or(self.tables[kind].len(), |piece| piece.first_row + piece.table.len());
+                pieces[kind.index()].push(Piece { table, first_row, strings });
+                EventRef { kind, row: first_row as u32 }
+            };
+            first_events.push(part.events.tables.iter().map(place).collect::<Table<KindId, _>>());
+        }
+        let append_order = || {
+            for ((part, _), firsts) in parts.iter().zip(&first_events) {
+                let moved =
+                    |event: &EventRef| EventRef { row: firsts[event.kind].row + event.row, ..firsts[event.kind] };
+                self.order.extend(part.events.order.iter().map(moved));
+            }
+        };
+        let tables = self.tables.par_iter_mut().zip(&pieces).filter(|(_, pieces)| !pieces.is_empty());
+        rayon::join(append_order, || tables.for_each(|(table, pieces)| table.append(pieces)));
+    }
+
+    /// A copy of some events, none of them earlier than `start`.
+    pub(super) fn copy(&self, events: impl Iterator<Item = EventRef>, start: Nanos) -> Self {
+        let mut copy = Self::default();
+        for table in self.tables.iter() {
+            let kind = copy.kind(&table.name);
+            table.fields.iter().for_each(|field| _ = copy.tables[kind].field(&field.name));
+        }
+        for event in events {
+            let (table, row) = (&self.tables[event.kind], event.row as usize);
+            let new = copy.push(event.kind, EventHeader { time: table.time[row].max(start), ..table.header(row) });
+            new.thread.extend(table.thread.get(row));
+            new.subject.extend(table.subject.get(row));
+            let values = table.fields.iter().map(|field| field.values.get(row)).enumerate();
+            values.filter(|(_, value)| *value != Value::Null).for_each(|(field, value)| new.set(field, value));
+        }
+        copy
+    }
+
+    /// Sorts `order` by time, keeping ties as they are. Files are made of sorted runs of which few overlap, about one
+    /// for each CPU, so merging those costs much less than a general sort.
+    pub(super) fn sort(&mut self) {
+        let times: Vec<&[Nanos]> = self.tables.iter().map(|table| &*table.time).collect();
+        let order = &self.order;
+        let time = |index: usize| times[order[index].kind.index()][order[index].row as usize];
+        let starts_run = |&index: &usize| index == 0 || time(index) < time(index - 1);
+        let starts: Vec<usize> = (0..order.len()).into_par_iter().filter(starts_run).collect();
+        if starts.len() <= 1 {
+            return;
+        }
+        let ends = starts[1..].iter().copied().chain([order.len()]);
+        let mut waiting: Vec<_> = starts.iter().zip(ends).map(|(&start, end)| (time(start), start, end)).collect();
+        waiting.sort_unstable_by_key(|&run| Reverse(run));
+        let mut active = BinaryHeap::new();
+        let mut sorted = Vec::with_capacity(order.len());
+        loop {
+            let (mut index, end) = match (active.peek(), waiting.last()) {
+                (Some(&Reverse(run)), next) if next.is_none_or(|next| run < *next) => {
+                    let (_, index, end) = run;
+                    active.pop();
+                    (index, end)
+                }
+                (_, Some(&(_, index, end))) => {
+                    waiting.pop();
+                    (index, end)
+                }
+                _ => break,
+            };
+            let rivals = active.peek().map(|run| &run.0).into_iter().chain(waiting.last());
+            let limit = rivals.map(|run| (run.0, run.1)).min().unwrap_or((Nanos::MAX, usize::MAX));
+            while index < end && (time(index), index) < limit {
+                sorted.push(order[index]);
+                index += 1;
+            }
+            if index < end {
+                active.push(Reverse((time(index), index, end)));
+            }
+        }
+        self.order = sorted;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parts_merge_into_the_order_of_time_with_ties_as_in_the_file() {
+        let times: Vec<Nanos> = (0..200).map(|index| index * 37 % 23 + index / 9).collect();
+        let mut parts = vec![KernelPart::default(); 4];
+        for (index, &time) in times.iter().enumerate() {
+            let KernelPart { events, strings } = &mut parts[index / 50];
+            let kind = events.kind(["a", "b", "c"][index % 3]);
+            let table = events.push(kind, EventHeader::new(time, 0, 1));
+            let field = table.field("index");
+            table.set(field, Value::Text(strings.intern(&index.to_string())));
+        }
+        let (mut events, mut strings) = (KernelEvents::default(), Strings::default());
+        parts.chunks(2).for_each(|wave| events.append(wave, &mut strings));
+        events.sort();
+        let index = |event: &EventRef| {
+            let text = events.tables[event.kind].fields[0].values.get(event.row as usize).text().unwrap();
+            strings[text].parse::<usize>().unwrap()
+        };
+        let mut expected: Vec<usize> = (0..times.len()).collect();
+        expected.sort_by_key(|&index| times[index]);
+        assert_eq!(events.order.iter().map(index).collect::<Vec<_>>(), expected);
+    }
+}
