@@ -1,9 +1,35 @@
-#![allow(unused)]
-use crate::{Error, Input, ReadOptions, Result};
-use proftrace_model::Recording;
-pub fn sniff(head: &[u8]) -> bool {
-    false
-}
-pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
-    Err(Error::Foreign(""))
-}
+//! perf.data, as written by Linux perf, simpleperf, hiperf and proftrace.
+//!
+//! `file` and `records` know the frame, `sample` and `sideband` the records, and `machine` their meaning. `read` runs
+//! the steps. The recorder uses the same parsers on what the kernel sends, and `writer` to store it.
+
+pub mod abi;
+mod attr;
+mod decode;
+mod embedded;
+mod events;
+mod features;
+mod file;
+mod hiperf;
+mod index;
+mod losses;
+mod machine;
+mod merge;
+mod off_cpu;
+mod read;
+mod records;
+mod sample;
+mod sideband;
+mod simpleperf;
+mod symbol_files;
+
+pub use attr::{ATTR_BYTES, Attr, generic_events};
+pub use embedded::encode as encode_symbols;
+pub use events::{EventDescription, Events, Trailer};
+pub(crate) use file::sniff;
+pub use machine::{ChainUnwinder, KERNEL_PATH, Machine};
+pub use off_cpu::{OFF_CPU_EVENT, add_off_cpu_event};
+pub(crate) use read::read;
+pub use records::Record;
+pub use sample::{Mode, SampleRecord};
+pub use sideband::{Change, Mmap, PROT_EXEC, Sideband, Task};

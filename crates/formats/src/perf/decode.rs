@@ -1,0 +1,196 @@
+//! Decodes and unwinds the samples of one part, into tables of its own that `merge` then joins.
+
+use proftrace_model::{
+    Arch, DistinctStacks, Id, LocationId, ModuleId, NO_CPU, Nanos, Problems, Sample, Samples, StackEnd, Stacks, Table, Tasks, ThreadId,
+};
+use proftrace_symbols::Binaries;
+use rustc_hash::FxHashMap;
+
+use super::abi::{branch, context, event_type, flag, misc, sample};
+use super::attr::Attr;
+use super::file::PerfFile;
+use super::hiperf::StackTables;
+use super::index::{Index, Part, stand_in_time};
+use super::machine::{ChainUnwinder, Machine};
+use super::records::Record;
+use super::sample::{Mode, SampleRecord};
+use crate::tracepoint::RawSample;
+
+/// The default of `kernel.perf_event_max_stack`.
+const KERNEL_MAX_STACK: usize = 127;
+
+/// What all parts share.
+pub struct Context<'a> {
+    pub file: &'a PerfFile<'a>,
+    pub index: &'a Index<'a>,
+    pub machine: &'a Machine,
+    pub tasks: &'a Tasks,
+    pub binaries: &'a Binaries,
+    pub stack_tables: &'a StackTables,
+    pub arch: Option<Arch>,
+}
+
+/// A counter's running total at one sample. Its weight is known only once the reading before it is.
+pub struct CounterReading {
+    pub event: usize,
+    /// The counter's id, and the thread for counters that are kept per thread.
+    pub counter: (u64, i32),
+    pub total: u64,
+    pub sample: Sample,
+}
+
+/// Locations and stacks are numbered within the part, and so are threads past the end of the shared table.
+#[derive(Default)]
+pub struct Decoded<'a> {
+    pub locations: Table<LocationId, (ModuleId, u64)>,
+    pub stacks: Stacks,
+    /// The pid, tid and first time of threads that no record announced.
+    pub new_threads: Vec<(i32, i32, Nanos)>,
+    /// By event.
+    pub samples: FxHashMap<usize, Samples>,
+    pub readings: Vec<CounterReading>,
+    pub tracepoints: Vec<RawSample<'a>>,
+    pub problems: Problems,
+}
+
+struct Decoder<'a, 'p> {
+    context: &'a Context<'a>,
+    unwinder: &'a mut ChainUnwinder,
+    out: Decoded<'p>,
+    location_ids: FxHashMap<(ModuleId, u64), LocationId>,
+    new_thread_ids: FxHashMap<(i32, i32), ThreadId>,
+    stacks: DistinctStacks,
+    chain: Vec<u64>,
+    locations: Vec<LocationId>,
+}
+
+pub fn decode<'p>(context: &Context<'_>, unwinder: &mut ChainUnwinder, part: &'p Part<'p>) -> Decoded<'p> {
+    let mut decoder = Decoder {
+        context,
+        unwinder,
+        out: Decoded::default(),
+        location_ids: FxHashMap::default(),
+        new_thread_ids: FxHashMap::default(),
+        stacks: DistinctStacks::default(),
+        chain: Vec::new(),
+        locations: Vec::new(),
+    };
+    for (&start, number) in part.starts.iter().zip(part.first_sample..) {
+        let record = Record::at(&part.bytes[start as usize..], context.file.endian);
+        if record.and_then(|record| decoder.add(&record, number)).is_none() {
+            decoder.out.problems.damage("unreadable_samples", 1, || {
+                format!("sample {number} belongs to no event in the file or is too short for its fields, and was left out")
+            });
+        }
+    }
+    Decoded { stacks: decoder.stacks.stacks, ..decoder.out }
+}
+
+impl<'p> Decoder<'_, 'p> {
+    #[inline]
+    fn add(&mut self, record: &Record<'p>, number: usize) -> Option<()> {
+        let Context { file, machine, tasks, binaries, arch, .. } = *self.context;
+        let event = file.events.of_sample(record)?;
+        let attr = &file.events.list[event].attr;
+        let mut fields = SampleRecord::parse(record, attr)?;
+        let recorded_time = fields.time as Nanos;
+        if !attr.samples(sample::TIME) {
+            fields.time = stand_in_time(number) as u64;
+        }
+        let time = fields.time as Nanos;
+        let space = machine.space_at(tasks, fields.pid, time);
+
+        let given = self.read_chain(record, attr, &fields);
+        let unwound = arch.and_then(|arch| self.unwinder.unwind(binaries, space, arch, attr, &fields, &mut self.chain));
+        self.locations.clear();
+        machine.locate(space, time, &self.chain, |module, address| {
+            let location = self.location_ids.entry((module, address));
+            self.locations.push(*location.or_insert_with(|| self.out.locations.push((module, address))));
+        });
+
+        let sample = Sample {
+            time: recorded_time,
+            thread: self.thread(fields.pid, fields.tid, time),
+            cpu: if attr.samples(sample::CPU) { fields.cpu } else { NO_CPU },
+            stack: self.stacks.intern(&self.locations, unwound.unwrap_or(given)),
+            weight: match (attr.samples(sample::PERIOD), attr.has(flag::FREQ)) {
+                (true, _) => fields.period as i64,
+                (false, false) => attr.sample_period.max(1) as i64,
+                (false, true) => 1,
+            },
+            ..Sample::default()
+        };
+        if attr.kind == event_type::TRACEPOINT && !fields.raw.is_empty() {
+            self.out.tracepoints.push(RawSample { time: sample.time, cpu: sample.cpu, thread: sample.thread, data: fields.raw });
+        }
+        if fields.read.is_empty() {
+            self.out.samples.entry(event).or_default().push(sample);
+            return Some(());
+        }
+        for ((total, id), member) in fields.counters(attr).zip(0..) {
+            let event = file.events.with_id(id).unwrap_or(event + member);
+            let counter = (if id == 0 { sample.cpu.into() } else { id }, if attr.has(flag::INHERIT) { fields.tid } else { 0 });
+            self.out.readings.extend((event < file.events.list.len()).then_some(CounterReading { event, counter, total, sample }));
+        }
+        Some(())
+    }
+
+    /// Fills `self.chain` with the addresses that the file gives for a sample, in the kernel's form with marks.
+    #[inline]
+    fn read_chain(&mut self, record: &Record<'_>, attr: &Attr, fields: &SampleRecord<'_>) -> StackEnd {
+        let Context { file, index, stack_tables, .. } = *self.context;
+        let chain = &mut self.chain;
+        chain.clear();
+        chain.push(Mode::of(record).mark());
+        chain.extend(fields.callchain.iter());
+        if fields.callchain.is_empty() {
+            stack_tables.expand(fields, chain);
+        }
+        let depth = chain.iter().filter(|&&entry| entry < context::MAX).count();
+        if let [.., context::USER_DEFERRED, cookie] = **chain {
+            chain.pop();
+            let Some(deferred) = index.detached_chains.get(&(fields.tid, cookie)) else { return StackEnd::Failed };
+            chain.extend(deferred);
+            return StackEnd::Given;
+        }
+        if depth == 0 {
+            chain.truncate(1);
+            chain.push(fields.ip);
+        }
+        let user_start = |chain: &[u64]| chain.iter().position(|&entry| entry == context::USER).unwrap_or(chain.len());
+        if !index.detached_chains.is_empty()
+            && let Some(unwound) = index.detached_chains.get(&(fields.tid, fields.time))
+        {
+            chain.truncate(user_start(chain));
+            chain.push(context::USER);
+            chain.extend(unwound);
+            return StackEnd::Given;
+        }
+        if attr.branch_sample_type & branch::CALL_STACK != 0 && !fields.branches.is_empty() {
+            // The hardware's stack of calls replaces all user frames but the leaf. It holds the calls themselves.
+            let leaf = chain.iter().skip(user_start(chain)).find(|&&entry| entry < context::MAX).copied();
+            chain.truncate(user_start(chain));
+            let calls = leaf.into_iter().chain(fields.branches.iter().step_by(3));
+            chain.extend(calls.flat_map(|address| [context::USER, address]));
+            return StackEnd::Given;
+        }
+        let limit = if attr.sample_max_stack == 0 { KERNEL_MAX_STACK } else { attr.sample_max_stack.into() };
+        match StackEnd::ALL[usize::from(record.misc >> misc::STACK_END_SHIFT & 7)] {
+            end if file.is_own && end != StackEnd::Given => end,
+            _ if depth == limit && !attr.samples(sample::STACK_USER) => StackEnd::TooDeep,
+            _ => StackEnd::Given,
+        }
+    }
+
+    #[inline]
+    fn thread(&mut self, pid: i32, tid: i32, time: Nanos) -> ThreadId {
+        let tasks = self.context.tasks;
+        let in_process = |&thread: &ThreadId| tasks.processes[tasks.threads[thread].process].pid == pid.into() || tid == -1;
+        tasks.thread_at(tid.into(), time).filter(in_process).unwrap_or_else(|| {
+            *self.new_thread_ids.entry((pid, tid)).or_insert_with(|| {
+                self.out.new_threads.push((pid, tid, time));
+                ThreadId::from_index(tasks.threads.len() + self.out.new_threads.len() - 1)
+            })
+        })
+    }
+}

@@ -1,0 +1,215 @@
+//! The recorded machine as its records reveal it: threads, and what each process has mapped.
+//!
+//! The reader and the recorder both replay records through a [`Machine`], so an address means the same to both.
+
+use proftrace_model::{
+    Arch, BuildId, Module, ModuleId, ModuleKind, Nanos, Pid, Placement, ProcessId, Recording, StackEnd, Tasks, ThreadId,
+};
+use proftrace_symbols::{AddressSpace, Binaries, Mapping, Region, Snapshot, Unwinder, UnwoundFrame};
+use rustc_hash::FxHashMap;
+
+use super::abi::{context, sample};
+use super::attr::Attr;
+use super::sample::{Mode, SampleRecord};
+use super::sideband::{Change, Mmap};
+
+pub const KERNEL_PATH: &str = "[kernel.kallsyms]";
+/// simpleperf sets this bit on JIT code, whose symbols have run-time addresses.
+const PROT_JIT_SYMFILE: u32 = 0x4000;
+
+#[derive(Default)]
+pub struct Machine {
+    /// Build ids that the file lists apart from its mappings.
+    build_ids: FxHashMap<String, BuildId>,
+    spaces: FxHashMap<ProcessId, AddressSpace>,
+    kernel_modules: AddressSpace,
+    kernel: ModuleId,
+    nothing: AddressSpace,
+}
+
+impl Machine {
+    pub fn new(build_ids: impl IntoIterator<Item = (String, BuildId)>) -> Self {
+        Self { build_ids: build_ids.into_iter().collect(), ..Self::default() }
+    }
+
+    /// Applies a record. Call it in the order of time. For a mapping, it returns the module.
+    pub fn apply(&mut self, recording: &mut Recording, change: &Change, time: Nanos) -> Option<ModuleId> {
+        let tasks = &mut recording.tasks;
+        match *change {
+            Change::Mmap(ref mmap) => return Some(self.map(recording, mmap, time)),
+            Change::Comm { pid, tid, ref name, exec } => {
+                let mut thread = thread_of(tasks, pid, tid, time);
+                // A launcher that was never seen running is not worth a process of its own.
+                if exec && self.spaces.contains_key(&tasks.threads[thread].process) {
+                    thread = tasks.exec(pid.into(), time);
+                }
+                tasks.threads[thread].name = recording.strings.intern(name);
+            }
+            Change::Fork { task, existing } if existing || time == 0 => _ = thread_of(tasks, task.pid, task.tid, time),
+            Change::Fork { task, .. } => {
+                let creator = thread_of(tasks, task.parent_pid, task.parent_tid, time);
+                let thread = tasks.start_thread(task.tid.into(), Some(task.pid.into()), time, Some(creator));
+                if task.pid == task.tid {
+                    let inherited = self.space(tasks.threads[creator].process).fork();
+                    self.spaces.insert(tasks.threads[thread].process, inherited);
+                }
+            }
+            Change::Exit(task) => {
+                let thread = thread_of(tasks, task.pid, task.tid, time);
+                tasks.end_thread(thread, time);
+            }
+            _ => {}
+        }
+        None
+    }
+
+    fn map(&mut self, recording: &mut Recording, mmap: &Mmap, time: Nanos) -> ModuleId {
+        let module = self.module_of(mmap);
+        let (kind, Placement { start, end, file_offset }) = (module.kind, module.placement);
+        let module = recording.profile.modules.intern(module);
+        let mapping = Mapping { start, end, module_address: if kind == ModuleKind::File { file_offset } else { start }, module };
+        match kind {
+            ModuleKind::Kernel => self.kernel = module,
+            ModuleKind::KernelModule => self.kernel_modules.map(mapping, time),
+            _ => {
+                let main_thread = thread_of(&mut recording.tasks, mmap.pid, mmap.pid, time);
+                self.space_mut(recording.tasks.threads[main_thread].process).map(mapping, time);
+            }
+        }
+        module
+    }
+
+    /// The module that a mapping shows.
+    pub fn module_of(&self, mmap: &Mmap) -> Module {
+        let mut path = mmap.path.strip_suffix(" (deleted)").unwrap_or(&mmap.path);
+        let is_memory = ["//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "[heap", "[stack", "[anon"].iter().any(|name| path.starts_with(name));
+        let kind = match mmap.in_kernel || mmap.pid == -1 {
+            true if path.starts_with(KERNEL_PATH) || path.contains("vmlinux") => ModuleKind::Kernel,
+            true => ModuleKind::KernelModule,
+            false if is_memory || path.is_empty() || mmap.protection & PROT_JIT_SYMFILE != 0 => ModuleKind::Anonymous,
+            false => ModuleKind::File,
+        };
+        if path.is_empty() || path == "//anon" {
+            path = "[anon]";
+        }
+        let listed = self.build_ids.get(if kind == ModuleKind::Kernel { KERNEL_PATH } else { path });
+        let build_id = mmap.build_id.as_ref().or(listed).cloned();
+        Module {
+            path: path.to_owned(),
+            inode: (build_id.is_none() && kind == ModuleKind::File && mmap.inode != 0).then_some(mmap.inode),
+            build_id,
+            kind,
+            placement: Placement { start: mmap.start, end: mmap.start.saturating_add(mmap.length), file_offset: mmap.file_offset },
+            search_log: Vec::new(),
+        }
+    }
+
+    /// Gives kernel addresses a module even if the recorder was not allowed to see where the kernel lies.
+    pub fn ensure_kernel(&mut self, recording: &mut Recording) {
+        if self.kernel == ModuleId::UNKNOWN {
+            self.map(recording, &Mmap { in_kernel: true, path: KERNEL_PATH.to_owned(), ..Mmap::default() }, 0);
+        }
+    }
+
+    pub fn space(&self, process: ProcessId) -> &AddressSpace {
+        self.spaces.get(&process).unwrap_or(&self.nothing)
+    }
+
+    pub fn space_mut(&mut self, process: ProcessId) -> &mut AddressSpace {
+        self.spaces.entry(process).or_default()
+    }
+
+    /// The address space of the process that had that number at that time.
+    #[inline]
+    pub fn space_at(&self, tasks: &Tasks, pid: i32, time: Nanos) -> &AddressSpace {
+        tasks.thread_at(pid.into(), time).map_or(&self.nothing, |main_thread| self.space(tasks.threads[main_thread].process))
+    }
+
+    /// Calls `visit` with the module and its own address for each frame of a call chain, leaf first.
+    #[inline]
+    pub fn locate(&self, space: &AddressSpace, time: Nanos, chain: &[u64], mut visit: impl FnMut(ModuleId, u64)) {
+        let (mut mode, mut is_return_address) = (Mode::User, false);
+        // Neighbouring frames mostly lie in one mapping.
+        let mut recent: Option<Region> = None;
+        for &entry in chain {
+            if entry >= context::MAX {
+                (mode, is_return_address) = (Mode::after_mark(entry), false);
+                continue;
+            }
+            // Frame-pointer chains end in a null return address.
+            if entry == 0 && is_return_address {
+                continue;
+            }
+            // One byte back lies the call, which may be the last instruction of its function or of its line.
+            let address = entry - u64::from(is_return_address);
+            is_return_address = true;
+            let (region, fallback) = match mode {
+                Mode::User => {
+                    if !recent.as_ref().is_some_and(|region| region.contains(address, time)) {
+                        recent = space.find(address, time);
+                    }
+                    (recent.as_ref().map(|region| region.mapping), ModuleId::UNKNOWN)
+                }
+                Mode::Kernel => (self.kernel_modules.find(address, time).map(|region| region.mapping), self.kernel),
+                Mode::Foreign => (None, ModuleId::UNKNOWN),
+            };
+            match region {
+                Some(mapping) => visit(mapping.module, mapping.to_module_address(address)),
+                None => visit(fallback, address),
+            }
+        }
+    }
+}
+
+/// The thread with that number, whose process is sure to have a main thread afterwards.
+pub fn thread_of(tasks: &mut Tasks, pid: i32, tid: i32, time: Nanos) -> ThreadId {
+    let (pid, tid) = (Pid::from(pid), Pid::from(tid));
+    if pid != tid {
+        tasks.thread(pid, Some(pid), Some(time));
+    }
+    tasks.thread(tid, Some(pid), Some(time))
+}
+
+/// Turns the registers and stack copy of samples into call chains.
+#[derive(Default)]
+pub struct ChainUnwinder {
+    unwinder: Unwinder,
+    frames: Vec<UnwoundFrame>,
+}
+
+impl ChainUnwinder {
+    /// Replaces the user part of `chain` with the unwound stack. Returns `None` if the sample has no user registers.
+    pub fn unwind(
+        &mut self,
+        binaries: &Binaries,
+        space: &AddressSpace,
+        kernel_arch: Arch,
+        attr: &Attr,
+        sample: &SampleRecord<'_>,
+        chain: &mut Vec<u64>,
+    ) -> Option<StackEnd> {
+        if sample.registers.is_empty() || !attr.samples(sample::STACK_USER) {
+            return None;
+        }
+        let snapshot = Snapshot {
+            arch: kernel_arch.with_64_bits(sample.registers_abi == sample::REGS_ABI_64),
+            kernel_arch,
+            register_mask: attr.sample_regs_user,
+            registers: sample.registers.bytes,
+            stack: sample.stack,
+            time: sample.time as Nanos,
+        };
+        let end = self.unwinder.unwind(binaries, space, &snapshot, &mut self.frames);
+        if !self.frames.is_empty() {
+            chain.truncate(chain.iter().position(|&entry| entry == context::USER).unwrap_or(chain.len()));
+        }
+        for frame in &self.frames {
+            // A mark before an address says that it is exact, which holds for the leaf and for interrupted code.
+            if !frame.is_return_address {
+                chain.push(context::USER);
+            }
+            chain.push(frame.address);
+        }
+        Some(end)
+    }
+}

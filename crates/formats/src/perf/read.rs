@@ -1,0 +1,178 @@
+//! The steps from a perf.data file to a recording: index, replay, decode in parallel, merge, name.
+
+use proftrace_model::{Event, Format, Nanos, Recording, ThreadId, Unit};
+use proftrace_symbols::{Binaries, SearchOptions, SymbolTable};
+use rayon::prelude::*;
+
+use super::abi::{feature, flag, sample};
+use super::decode::{Context, decode};
+use super::embedded::Embedded;
+use super::file::PerfFile;
+use super::hiperf::StackTables;
+use super::index::Index;
+use super::machine::{ChainUnwinder, Machine, thread_of};
+use super::sideband::{Change, Mmap, Sideband};
+use super::symbol_files::{self, SymbolFile};
+use super::{features, losses, merge, off_cpu, simpleperf};
+use crate::{Error, Input, ReadOptions, Result, tracepoint};
+
+pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
+    let mut recording = Recording::default();
+    let mut file = PerfFile::parse(input, &mut recording.problems)?;
+    let initial_state = file.features.get(&feature::SIMPLEPERF_INIT_MAP).cloned().unwrap_or_default();
+    let siblings = sibling_streams(input, &file, &mut recording)?;
+    let mut index = Index::default();
+    for stream in [&*initial_state, file.data].into_iter().chain(siblings.iter().map(|sibling| &**sibling)) {
+        index.add(&mut file, stream, &mut recording.problems)?;
+    }
+    if file.events.list.is_empty() {
+        return Err(Error::malformed("it ends before the list of its events, so it holds nothing to read"));
+    }
+    index.sort_sideband();
+    file.name_events();
+    describe(&file, &index, &mut recording);
+
+    let stored_symbols = symbol_files::of(&file);
+    let mut machine = replay(&file, &index.sideband, &stored_symbols, &mut recording);
+    let generated = map_generated_kernel_code(&index.sideband, &mut machine, &mut recording);
+    let mut binaries = Binaries::new(search_options(input, options, &file, &index, &recording));
+    binaries.track(&recording.profile.modules);
+    if !index.kallsyms.is_empty() {
+        let kernel = recording.profile.modules.entries().filter(|(_, module)| module.is_kernel());
+        let table = SymbolTable::from_kallsyms(&index.kallsyms);
+        kernel.for_each(|(id, _)| binaries.provide_symbols(id, table.clone()));
+    }
+    for files in [&stored_symbols, &generated] {
+        symbol_files::provide(files, &recording.profile.modules, &mut binaries);
+    }
+
+    let context = Context {
+        file: &file,
+        index: &index,
+        machine: &machine,
+        tasks: &recording.tasks,
+        binaries: &binaries,
+        stack_tables: &StackTables::of(&file),
+        arch: features::arch(&file).or_else(|| features::arch_of_registers(&file)),
+    };
+    let decode_part = |unwinder: &mut ChainUnwinder, part| {
+        let decoded = decode(&context, unwinder, part);
+        input.release(&part.bytes);
+        decoded
+    };
+    let parts = index.parts.par_iter().map_init(ChainUnwinder::default, decode_part).collect();
+    let tracepoints = merge::merge(&mut recording, parts);
+    name_idle_thread(&mut recording);
+    losses::count(&mut recording, &index.sideband);
+    if let Some(tracing_data) = file.features.get(&feature::TRACING_DATA).filter(|_| !tracepoints.is_empty()) {
+        tracepoint::add_samples(&mut recording, tracing_data, tracepoints);
+    }
+    let mut has_content = file.events.list.iter().map(|event| !event.attr.is_dummy());
+    recording.profile.events.retain(|event| has_content.next() == Some(true) || !event.samples.is_empty());
+    if simpleperf::is_off_cpu(&file) || file.features.contains_key(&feature::HIPERF_CPU_OFF) {
+        let switch_ins = switch_ins(&index.sideband, &recording);
+        off_cpu::add_off_cpu_event(&mut recording, switch_ins);
+    }
+    name_locations(&file, options, &binaries, &mut recording);
+    Ok(recording)
+}
+
+/// The other files of a folder that `perf record --threads` wrote, each a stream of records with no header.
+fn sibling_streams(input: &Input, file: &PerfFile<'_>, recording: &mut Recording) -> Result<Vec<Input>> {
+    let Some(folder) = input.folder() else {
+        recording.problems.damage("missing_files", file.features.contains_key(&feature::DIR_FORMAT).into(), || {
+            "this is one file of a `perf record --threads` folder, and the samples are in the others; open the folder".to_owned()
+        });
+        return Ok(Vec::new());
+    };
+    let mut paths = std::fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    paths.retain(|path| path.is_file() && path.file_stem().is_some_and(|stem| stem == "data") && path.extension().is_some());
+    paths.sort();
+    paths.iter().map(|path| Input::open_as_stored(path)).collect()
+}
+
+fn describe(file: &PerfFile<'_>, index: &Index<'_>, recording: &mut Recording) {
+    recording.format = file.format();
+    features::describe(file, recording);
+    if recording.format == Format::Simpleperf {
+        simpleperf::describe(file, recording);
+    }
+    recording.profile.sample_records = index.sample_count as i64;
+    recording.profile.events.extend(file.events.list.iter().map(|event| {
+        let knows_period = event.attr.samples(sample::PERIOD | sample::READ) || !event.attr.has(flag::FREQ);
+        Event {
+            name: event.name.clone(),
+            unit: if knows_period { Unit::of_perf_event(&event.name) } else { Unit::Count },
+            sampling: event.attr.sampling(),
+            timed: event.attr.samples(sample::TIME),
+            ..Event::default()
+        }
+    }));
+    recording.problems.warn("undecoded_hardware_trace_bytes", index.aux_bytes, || {
+        "the file holds an instruction trace, which proftrace steps over; `perf inject --itrace` turns it into samples".to_owned()
+    });
+}
+
+fn replay(file: &PerfFile<'_>, sideband: &[Sideband], stored_symbols: &[SymbolFile], recording: &mut Recording) -> Machine {
+    let stored_ids = stored_symbols.iter().filter_map(|stored| Some((stored.path.clone(), stored.build_id.clone()?)));
+    let mut machine = Machine::new(features::build_ids(file).into_iter().chain(stored_ids));
+    for record in sideband {
+        machine.apply(recording, &record.change, record.time());
+        if let (Change::Switch { .. }, Some((pid, tid))) = (&record.change, record.trailer.pid_and_tid) {
+            thread_of(&mut recording.tasks, pid, tid, record.time());
+        }
+    }
+    machine.ensure_kernel(recording);
+    machine
+}
+
+/// Makes one module of the BPF programs and trampolines that the kernel announced.
+fn map_generated_kernel_code(sideband: &[Sideband], machine: &mut Machine, recording: &mut Recording) -> Vec<SymbolFile> {
+    let mut generated = SymbolFile { path: "[bpf]".to_owned(), ..SymbolFile::default() };
+    for record in sideband {
+        if let Change::KernelSymbol { start, length, ref name } = record.change {
+            let mmap = Mmap { in_kernel: true, start, length: length.into(), path: generated.path.clone(), ..Mmap::default() };
+            machine.apply(recording, &Change::Mmap(Box::new(mmap)), record.time());
+            generated.symbols.push((start, length.into(), name.clone()));
+        }
+    }
+    vec![generated]
+}
+
+fn search_options(input: &Input, options: &ReadOptions, file: &PerfFile<'_>, index: &Index<'_>, recording: &Recording) -> SearchOptions {
+    let last_change = index.sideband.last().map(Sideband::time).filter(|&time| time != 0);
+    let by_own_clock = last_change.and_then(|time| features::calendar_time(recording, time));
+    SearchOptions { recorded_here: features::recorded_here(file), recorded_at: by_own_clock.or(input.modified()), ..options.search() }
+}
+
+/// No record names the idle task.
+fn name_idle_thread(recording: &mut Recording) {
+    if let Some(idle) = recording.tasks.thread_at(0, 0).filter(|&idle| recording.tasks.threads[idle].name.is_empty()) {
+        recording.tasks.threads[idle].name = recording.strings.intern("swapper");
+    }
+}
+
+fn switch_ins(sideband: &[Sideband], recording: &Recording) -> Vec<(ThreadId, Nanos)> {
+    let switch_in = |record: &Sideband| {
+        let (_, tid) = record.trailer.pid_and_tid.filter(|_| matches!(record.change, Change::Switch { out: false, .. }))?;
+        Some((recording.tasks.thread_at(tid.into(), record.time())?, record.time()))
+    };
+    sideband.iter().filter_map(switch_in).collect()
+}
+
+fn name_locations(file: &PerfFile<'_>, options: &ReadOptions, binaries: &Binaries, recording: &mut Recording) {
+    let stored = file.feature(feature::PROFTRACE_SYMBOLS).filter(|_| file.is_own);
+    let embedded = stored.map_or(Ok(Embedded::default()), |content| Embedded::open(content, recording)).unwrap_or_else(|error| {
+        recording.problems.damage("unreadable_symbols", 1, || format!("the stored names cannot be used: {error}"));
+        Embedded::default()
+    });
+    recording.problems.merge(embedded.problems());
+    // Files that the user points to may know more than the recorder did.
+    if options.sympaths.is_empty() {
+        embedded.name_locations(recording);
+        binaries.name_locations(recording);
+    } else {
+        binaries.name_locations(recording);
+        embedded.name_locations(recording);
+    }
+}
