@@ -42,6 +42,8 @@ impl std::iter::Sum for Cost {
     }
 }
 
+pub type StackCosts = Table<StackId, Cost>;
+
 #[derive(Debug, thiserror::Error)]
 pub enum MeasureError {
     #[error("it holds no samples")]
@@ -53,7 +55,7 @@ pub enum MeasureError {
 /// One event and a way to weigh it. On a hybrid CPU it covers that event on each type of core.
 #[derive(Clone, Debug)]
 pub struct Measure {
-    /// Indices into [`Profile::events`]; never empty.
+    /// Indices into [`Profile::events`].
     pub events: Vec<usize>,
     pub weight: Weight,
 }
@@ -93,6 +95,14 @@ impl Measure {
         }
     }
 
+    /// Counts each sample once, for checks that concern all events. Events that are views of the same samples, as in
+    /// pprof and in group reads, would count them again; then only the default event is taken.
+    pub fn of_distinct_samples(profile: &Profile) -> Self {
+        let rows = profile.events.iter().fold(0_i64, |sum, event| sum.saturating_add(event.samples.total_count()));
+        let default = Self::choose(profile, None, Weight::Samples).ok().filter(|_| rows > profile.sample_records);
+        default.unwrap_or(Self { events: (0..profile.events.len()).collect(), weight: Weight::Samples })
+    }
+
     pub fn name(&self, profile: &Profile) -> String {
         self.events.iter().map(|&index| profile.events[index].name.as_str()).collect::<Vec<_>>().join(" + ")
     }
@@ -112,8 +122,8 @@ impl Measure {
         })
     }
 
-    pub fn by_stack(&self, profile: &Profile) -> Table<StackId, Cost> {
-        let mut costs: Table<StackId, Cost> = vec![Cost::default(); profile.stacks.len()].into();
+    pub fn by_stack(&self, profile: &Profile) -> StackCosts {
+        let mut costs: StackCosts = vec![Cost::default(); profile.stacks.len()].into();
         self.samples(profile).for_each(|(sample, cost)| costs[sample.stack] += cost);
         costs
     }

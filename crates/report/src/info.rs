@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use proftrace_analysis::{Measure, audit};
 use proftrace_model::{Gap, Nanos, Recording, Severity, StackEnd, Unit};
 use serde::Serialize;
 
@@ -65,6 +66,7 @@ impl Info {
             total: event.samples.total_weight(),
             unit: event.unit.clone(),
         });
+        let every_sample = Measure::of_distinct_samples(profile);
         Self {
             format: recording.format.name(),
             metadata: recording.metadata.clone(),
@@ -80,7 +82,7 @@ impl Info {
             slices: recording.trace.slice_count(),
             unnamed_modules: unnamed_modules(recording),
             gaps: recording.problems.gaps.clone(),
-            problems: Trust::new(&recording.problems, Severity::Note),
+            problems: Trust::new(&audit(recording, &every_sample.by_stack(profile)), Severity::Note),
         }
     }
 }

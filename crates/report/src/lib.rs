@@ -1,11 +1,19 @@
 //! Shows results: reports for the terminal and as JSON, folded stacks and flame graphs.
 
+mod flame_graph;
+mod folded;
 mod info;
+mod profile;
+mod report;
 mod table;
 pub mod trace;
 mod trust;
 mod units;
 
+pub use flame_graph::write_flame_graph;
+pub use folded::write_folded;
 pub use info::Info;
+pub use profile::{Grouping, ProfileReport, View, ViewError};
+pub use report::Report;
 pub use table::printable;
 pub use trust::Trust;

@@ -20,6 +20,10 @@ impl Trust {
         Self(list)
     }
 
+    pub fn at_least(&self, severity: Severity) -> Self {
+        Self(self.0.iter().filter(|problem| problem.severity >= severity).cloned().collect())
+    }
+
     /// One line for each problem.
     pub fn lines(&self) -> impl Iterator<Item = String> {
         self.0.iter().map(|Problem { kind, count, message, .. }| {

@@ -38,7 +38,9 @@ const CACHE_OPERATIONS: [(&str, &str); 3] = [("loads", "load"), ("stores", "stor
 
 /// The events that every kernel knows by number, as `(name, type, config)`.
 pub fn generic_events() -> impl Iterator<Item = (String, u32, u64)> {
-    let numbered = |kind, names: [&'static str; 10]| names.into_iter().zip(0..).map(move |(name, config)| (name.to_owned(), kind, config));
+    let numbered = |kind, names: [&'static str; 10]| {
+        names.into_iter().zip(0..).map(move |(name, config)| (name.to_owned(), kind, config))
+    };
     let caches = CACHES.into_iter().zip(0..).flat_map(|(cache, id)| {
         CACHE_OPERATIONS.into_iter().zip(0..).flat_map(move |((accesses, access), operation)| {
             let config = id | operation << 8;
@@ -161,7 +163,11 @@ impl Attr {
     /// The name that perf would give the event, for files that store none.
     pub(super) fn default_name(&self) -> String {
         // On hybrid CPUs the upper half of a hardware event's config selects the type of core.
-        let config = if matches!(self.kind, event_type::HARDWARE | event_type::HW_CACHE) { self.config & 0xffff_ffff } else { self.config };
+        let config = if matches!(self.kind, event_type::HARDWARE | event_type::HW_CACHE) {
+            self.config & 0xffff_ffff
+        } else {
+            self.config
+        };
         let name = match generic_events().find(|event| (event.1, event.2) == (self.kind, config)) {
             Some((name, ..)) => name,
             None if self.kind == event_type::TRACEPOINT => format!("tracepoint-{config}"),

@@ -1,7 +1,8 @@
 //! Decodes and unwinds the samples of one part, into tables of its own that `merge` then joins.
 
 use proftrace_model::{
-    Arch, DistinctStacks, Id, LocationId, ModuleId, NO_CPU, Nanos, Problems, Sample, Samples, StackEnd, Stacks, Table, Tasks, ThreadId,
+    Arch, DistinctStacks, Id, LocationId, ModuleId, NO_CPU, Nanos, Problems, Sample, Samples, StackEnd, Stacks, Table,
+    Tasks, ThreadId,
 };
 use proftrace_symbols::Binaries;
 use rustc_hash::FxHashMap;
@@ -79,7 +80,9 @@ pub fn decode<'p>(context: &Context<'_>, unwinder: &mut ChainUnwinder, part: &'p
         let record = Record::at(&part.bytes[start as usize..], context.file.endian);
         if record.and_then(|record| decoder.add(&record, number)).is_none() {
             decoder.out.problems.damage("unreadable_samples", 1, || {
-                format!("sample {number} belongs to no event in the file or is too short for its fields, and was left out")
+                format!(
+                    "sample {number} belongs to no event in the file or is too short for its fields, and was left out"
+                )
             });
         }
     }
@@ -121,7 +124,12 @@ impl<'p> Decoder<'_, 'p> {
             ..Sample::default()
         };
         if attr.kind == event_type::TRACEPOINT && !fields.raw.is_empty() {
-            self.out.tracepoints.push(RawSample { time: sample.time, cpu: sample.cpu, thread: sample.thread, data: fields.raw });
+            self.out.tracepoints.push(RawSample {
+                time: sample.time,
+                cpu: sample.cpu,
+                thread: sample.thread,
+                data: fields.raw,
+            });
         }
         if fields.read.is_empty() {
             self.out.samples.entry(event).or_default().push(sample);
@@ -129,8 +137,14 @@ impl<'p> Decoder<'_, 'p> {
         }
         for ((total, id), member) in fields.counters(attr).zip(0..) {
             let event = file.events.with_id(id).unwrap_or(event + member);
-            let counter = (if id == 0 { sample.cpu.into() } else { id }, if attr.has(flag::INHERIT) { fields.tid } else { 0 });
-            self.out.readings.extend((event < file.events.list.len()).then_some(CounterReading { event, counter, total, sample }));
+            let counter =
+                (if id == 0 { sample.cpu.into() } else { id }, if attr.has(flag::INHERIT) { fields.tid } else { 0 });
+            self.out.readings.extend((event < file.events.list.len()).then_some(CounterReading {
+                event,
+                counter,
+                total,
+                sample,
+            }));
         }
         Some(())
     }
@@ -185,7 +199,8 @@ impl<'p> Decoder<'_, 'p> {
     #[inline]
     fn thread(&mut self, pid: i32, tid: i32, time: Nanos) -> ThreadId {
         let tasks = self.context.tasks;
-        let in_process = |&thread: &ThreadId| tasks.processes[tasks.threads[thread].process].pid == pid.into() || tid == -1;
+        let in_process =
+            |&thread: &ThreadId| tasks.processes[tasks.threads[thread].process].pid == pid.into() || tid == -1;
         tasks.thread_at(tid.into(), time).filter(in_process).unwrap_or_else(|| {
             *self.new_thread_ids.entry((pid, tid)).or_insert_with(|| {
                 self.out.new_threads.push((pid, tid, time));

@@ -52,7 +52,10 @@ pub fn encode(recording: &Recording, as_mapped: &[Module]) -> std::io::Result<Ve
             numbers.extend([address - std::mem::replace(&mut previous, address), frames.len() as u64]);
             for frame in frames {
                 let function = &profile.functions[frame.function];
-                numbers.extend([function.name, function.system_name, frame.file].map(|text| u64::from(strings.intern(&recording.strings[text]).0)));
+                numbers.extend(
+                    [function.name, function.system_name, frame.file]
+                        .map(|text| u64::from(strings.intern(&recording.strings[text]).0)),
+                );
                 numbers.push(frame.line.into());
             }
         }
@@ -68,7 +71,9 @@ pub fn encode(recording: &Recording, as_mapped: &[Module]) -> std::io::Result<Ve
     message.bytes.append(&mut modules.bytes);
     for found in recording.problems.iter() {
         message.message(section::PROBLEM, |out| {
-            out.bytes(problem::KIND, &found.kind).uint(problem::COUNT, found.count).bytes(problem::MESSAGE, &found.message);
+            out.bytes(problem::KIND, &found.kind)
+                .uint(problem::COUNT, found.count)
+                .bytes(problem::MESSAGE, &found.message);
             out.uint(problem::IS_WARNING, (found.severity > Severity::Note).into());
         });
     }
@@ -98,16 +103,30 @@ impl Embedded {
     pub fn open(mut content: Cursor<'_>, recording: &mut Recording) -> Result<Self> {
         let version = content.u32().unwrap_or(0);
         if version != VERSION {
-            return Err(Error::malformed(format!("they have version {version}, and this proftrace reads version {VERSION}; upgrade it")));
+            return Err(Error::malformed(format!(
+                "they have version {version}, and this proftrace reads version {VERSION}; upgrade it"
+            )));
         }
-        let message = inflate(zstd::Decoder::with_buffer(content.rest())?, content.rest().len(), "symbol", &mut recording.problems)?;
+        let message = inflate(
+            zstd::Decoder::with_buffer(content.rest())?,
+            content.rest().len(),
+            "symbol",
+            &mut recording.problems,
+        )?;
         let mut by_identity: FxHashMap<_, Vec<ModuleId>> = FxHashMap::default();
         for (id, module) in recording.profile.modules.entries() {
-            by_identity.entry((module.path.as_bytes(), build_id_bytes(module), module.inode.unwrap_or(0))).or_default().push(id);
+            by_identity
+                .entry((module.path.as_bytes(), build_id_bytes(module), module.inode.unwrap_or(0)))
+                .or_default()
+                .push(id);
         }
         let mut stored_index = FxHashMap::default();
         for (index, stored) in Self::all(&message, section::MODULE).enumerate() {
-            let identity = (field(stored, module::PATH).bytes(), field(stored, module::BUILD_ID).bytes(), field(stored, module::INODE).uint());
+            let identity = (
+                field(stored, module::PATH).bytes(),
+                field(stored, module::BUILD_ID).bytes(),
+                field(stored, module::INODE).uint(),
+            );
             stored_index.extend(by_identity.remove(&identity).map(|ids| (index, ids)));
         }
         Ok(Self { message, stored_index })
@@ -133,7 +152,11 @@ impl Embedded {
                     let next_frame = |_| {
                         let mut text = || text_ids.get(usize::try_from(numbers.next()?).ok()?).copied();
                         let (name, system_name, file) = (text()?, text()?, text()?);
-                        Some(Frame { function: profile.function(name, system_name, module), file, line: numbers.next()? as u32 })
+                        Some(Frame {
+                            function: profile.function(name, system_name, module),
+                            file,
+                            line: numbers.next()? as u32,
+                        })
                     };
                     frames.clear();
                     frames.extend((0..count).map_while(next_frame));
@@ -149,7 +172,8 @@ impl Embedded {
     pub fn problems(&self) -> Problems {
         let mut problems = Problems::default();
         for stored in Self::all(&self.message, section::PROBLEM) {
-            let severity = if field(stored, problem::IS_WARNING).uint() == 1 { Severity::Warning } else { Severity::Note };
+            let severity =
+                if field(stored, problem::IS_WARNING).uint() == 1 { Severity::Warning } else { Severity::Note };
             let message = || field(stored, problem::MESSAGE).text().into_owned();
             problems.add(severity, &field(stored, problem::KIND).text(), field(stored, problem::COUNT).uint(), message);
         }

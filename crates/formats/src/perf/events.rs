@@ -55,7 +55,9 @@ impl Events {
         let [first, _, ..] = &*self.list else { return (!self.list.is_empty()).then_some(0) };
         let words_before = match first.attr.sample_type {
             fields if fields & sample::IDENTIFIER != 0 => 0,
-            fields if fields & sample::ID != 0 => (fields & (sample::IP | sample::TID | sample::TIME | sample::ADDR)).count_ones(),
+            fields if fields & sample::ID != 0 => {
+                (fields & (sample::IP | sample::TID | sample::TIME | sample::ADDR)).count_ones()
+            }
             _ => return None,
         };
         self.with_id(Cursor::new(record.body().get(words_before as usize * 8..)?, record.endian).u64()?)

@@ -105,7 +105,8 @@ pub struct PerfFile<'a> {
 
 impl<'a> PerfFile<'a> {
     pub fn parse(file: &'a [u8], problems: &mut Problems) -> Result<Self> {
-        let (header, endian) = Header::parse(file).ok_or_else(|| Error::malformed("it ends inside its perf.data header"))?;
+        let (header, endian) =
+            Header::parse(file).ok_or_else(|| Error::malformed("it ends inside its perf.data header"))?;
         let mut this = Self {
             header,
             endian,
@@ -126,9 +127,12 @@ impl<'a> PerfFile<'a> {
             this.add_event_type(Cursor::new(entry, endian));
         }
         this.read_preamble(file);
-        let from_data = section(file, header.data.offset, (file.len() as u64).saturating_sub(header.data.offset)).unwrap_or_default();
+        let from_data = section(file, header.data.offset, (file.len() as u64).saturating_sub(header.data.offset))
+            .unwrap_or_default();
         this.data = header.data.of(file).unwrap_or(from_data);
-        if header.data.size == 0 && header.feature_ids().next().is_none() || header.data.size == 0 && Record::at(from_data, endian).is_some() {
+        if header.data.size == 0 && header.feature_ids().next().is_none()
+            || header.data.size == 0 && Record::at(from_data, endian).is_some()
+        {
             this.data = from_data;
             problems.damage("unfinished_recording", 1, || {
                 "the recorder was killed or is still running; every whole record was read, but names that are stored at the end are missing".to_owned()
@@ -208,7 +212,9 @@ impl<'a> PerfFile<'a> {
                 fields.take(padding.unwrap_or(0))?;
                 self.features.insert(feature::TRACING_DATA, fields.take(size)?.to_vec().into());
             }
-            record::HEADER_BUILD_ID => self.features.entry(feature::BUILD_ID).or_default().to_mut().extend(record.bytes),
+            record::HEADER_BUILD_ID => {
+                self.features.entry(feature::BUILD_ID).or_default().to_mut().extend(record.bytes)
+            }
             record::HEADER_FEATURE => {
                 let id = u32::try_from(fields.u64()?).ok()?;
                 if !fields.is_empty() {
@@ -236,13 +242,19 @@ impl<'a> PerfFile<'a> {
 
     /// Which of the three tools' dialects the file is in.
     pub fn format(&self) -> Format {
-        let has_any = |first, last| self.features.range(first..=last).next().is_some() || self.header.feature_ids().any(|id| (first..=last).contains(&id));
+        let has_any = |first, last| {
+            self.features.range(first..=last).next().is_some()
+                || self.header.feature_ids().any(|id| (first..=last).contains(&id))
+        };
         let written_by = |tool| features::command_line(self).first().is_some_and(|program| program.contains(tool));
         if self.is_own {
             Format::LinuxPerf
         } else if has_any(feature::HIPERF_FILES_SYMBOL, feature::LAST_OF_HIPERF) {
             Format::Hiperf
-        } else if self.has_simpleperf_records || has_any(feature::SIMPLEPERF_FILE, feature::SIMPLEPERF_INIT_MAP) || written_by("simpleperf") {
+        } else if self.has_simpleperf_records
+            || has_any(feature::SIMPLEPERF_FILE, feature::SIMPLEPERF_INIT_MAP)
+            || written_by("simpleperf")
+        {
             Format::Simpleperf
         } else {
             Format::LinuxPerf
@@ -253,9 +265,11 @@ impl<'a> PerfFile<'a> {
     pub fn name_events(&mut self) {
         let mut stored = features::event_names(self).unwrap_or_else(|| simpleperf::event_names(self)).into_iter();
         for EventDescription { attr, name, .. } in &mut self.events.list {
-            let tracepoint = self.event_types.iter().find(|known| attr.kind == event_type::TRACEPOINT && known.0 == attr.config);
+            let tracepoint =
+                self.event_types.iter().find(|known| attr.kind == event_type::TRACEPOINT && known.0 == attr.config);
             let candidates = [stored.next(), Some(name.clone()), tracepoint.map(|known| known.1.clone())];
-            *name = candidates.into_iter().flatten().find(|name| !name.is_empty()).unwrap_or_else(|| attr.default_name());
+            *name =
+                candidates.into_iter().flatten().find(|name| !name.is_empty()).unwrap_or_else(|| attr.default_name());
         }
     }
 }

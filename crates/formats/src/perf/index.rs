@@ -51,17 +51,25 @@ impl<'a> Index<'a> {
             let offset = record.bytes.first().and_then(|first| data.element_offset(first));
             if offset.is_none() {
                 copy_budget = copy_budget.checked_sub(record.bytes.len() as u64).ok_or_else(|| {
-                    Error::Limit(format!("its records expand to more than {} MiB, the limit for its size", inflation_limit(data.len()) >> 20))
+                    Error::Limit(format!(
+                        "its records expand to more than {} MiB, the limit for its size",
+                        inflation_limit(data.len()) >> 20
+                    ))
                 })?;
             }
             if record.kind == record::SAMPLE {
                 self.add_sample(file, &record, data, offset, &mut part_offset);
             } else if !record::is_known(record.kind) {
                 skipped.note("unknown_records", 1, || {
-                    format!("records of type {} are from a newer or another recorder and were stepped over", record.kind)
+                    format!(
+                        "records of type {} are from a newer or another recorder and were stepped over",
+                        record.kind
+                    )
                 });
             } else if self.add_other(file, &record).is_none() {
-                skipped.damage("unreadable_records", 1, || format!("a record of type {} is too short for its fields and was left out", record.kind));
+                skipped.damage("unreadable_records", 1, || {
+                    format!("a record of type {} is too short for its fields and was left out", record.kind)
+                });
             }
             Ok(())
         })?;
@@ -71,7 +79,14 @@ impl<'a> Index<'a> {
 
     /// `offset` is where the record lies in `data`, and `part_offset` where the last part does, unless they are copies.
     #[inline]
-    fn add_sample(&mut self, file: &PerfFile<'_>, record: &Record<'_>, data: &'a [u8], offset: Option<usize>, part_offset: &mut Option<usize>) {
+    fn add_sample(
+        &mut self,
+        file: &PerfFile<'_>,
+        record: &Record<'_>,
+        data: &'a [u8],
+        offset: Option<usize>,
+        part_offset: &mut Option<usize>,
+    ) {
         let Some(mut part) = self.parts.last_mut() else { return };
         let mut start = match (offset, *part_offset) {
             (Some(offset), Some(part_offset)) => offset - part_offset,
@@ -90,7 +105,9 @@ impl<'a> Index<'a> {
         }
         part.starts.push(start as u32);
         if let Some(first) = file.events.list.first().filter(|first| !first.attr.times_all_records()) {
-            let time = SampleRecord::parse(record, &first.attr).filter(|_| first.attr.samples(sample::TIME)).map(|sample| sample.time as Nanos);
+            let time = SampleRecord::parse(record, &first.attr)
+                .filter(|_| first.attr.samples(sample::TIME))
+                .map(|sample| sample.time as Nanos);
             let fallback = if first.attr.samples(sample::TIME) { Nanos::MAX } else { stand_in_time(self.sample_count) };
             self.sample_times.push(time.unwrap_or(fallback));
         }

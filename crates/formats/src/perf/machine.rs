@@ -67,7 +67,8 @@ impl Machine {
         let module = self.module_of(mmap);
         let (kind, Placement { start, end, file_offset }) = (module.kind, module.placement);
         let module = recording.profile.modules.intern(module);
-        let mapping = Mapping { start, end, module_address: if kind == ModuleKind::File { file_offset } else { start }, module };
+        let mapping =
+            Mapping { start, end, module_address: if kind == ModuleKind::File { file_offset } else { start }, module };
         match kind {
             ModuleKind::Kernel => self.kernel = module,
             ModuleKind::KernelModule => self.kernel_modules.map(mapping, time),
@@ -82,7 +83,9 @@ impl Machine {
     /// The module that a mapping shows.
     pub fn module_of(&self, mmap: &Mmap) -> Module {
         let mut path = mmap.path.strip_suffix(" (deleted)").unwrap_or(&mmap.path);
-        let is_memory = ["//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "[heap", "[stack", "[anon"].iter().any(|name| path.starts_with(name));
+        let is_memory = ["//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "[heap", "[stack", "[anon"]
+            .iter()
+            .any(|name| path.starts_with(name));
         let kind = match mmap.in_kernel || mmap.pid == -1 {
             true if path.starts_with(KERNEL_PATH) || path.contains("vmlinux") => ModuleKind::Kernel,
             true => ModuleKind::KernelModule,
@@ -99,7 +102,11 @@ impl Machine {
             inode: (build_id.is_none() && kind == ModuleKind::File && mmap.inode != 0).then_some(mmap.inode),
             build_id,
             kind,
-            placement: Placement { start: mmap.start, end: mmap.start.saturating_add(mmap.length), file_offset: mmap.file_offset },
+            placement: Placement {
+                start: mmap.start,
+                end: mmap.start.saturating_add(mmap.length),
+                file_offset: mmap.file_offset,
+            },
             search_log: Vec::new(),
         }
     }
@@ -122,7 +129,9 @@ impl Machine {
     /// The address space of the process that had that number at that time.
     #[inline]
     pub fn space_at(&self, tasks: &Tasks, pid: i32, time: Nanos) -> &AddressSpace {
-        tasks.thread_at(pid.into(), time).map_or(&self.nothing, |main_thread| self.space(tasks.threads[main_thread].process))
+        tasks
+            .thread_at(pid.into(), time)
+            .map_or(&self.nothing, |main_thread| self.space(tasks.threads[main_thread].process))
     }
 
     /// Calls `visit` with the module and its own address for each frame of a call chain, leaf first.

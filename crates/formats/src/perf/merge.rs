@@ -13,13 +13,20 @@ pub fn merge<'a>(recording: &mut Recording, parts: Vec<Decoded<'a>>) -> Vec<RawS
     let known_threads = tasks.threads.len();
     let (mut readings, mut tracepoints) = (Vec::new(), Vec::new());
     for part in parts {
-        let locations: Table<LocationId, _> = part.locations.iter().map(|&(module, address)| profile.location_at(module, address)).collect();
+        let locations: Table<LocationId, _> =
+            part.locations.iter().map(|&(module, address)| profile.location_at(module, address)).collect();
         let first_stack = profile.stacks.len();
         for stack in part.stacks.ids() {
-            profile.add_stack(strings, part.stacks[stack].iter().map(|&location| locations[location]), part.stacks.end(stack));
+            profile.add_stack(
+                strings,
+                part.stacks[stack].iter().map(|&location| locations[location]),
+                part.stacks.end(stack),
+            );
         }
-        let new_threads: Vec<_> = part.new_threads.iter().map(|&(pid, tid, time)| thread_of(tasks, pid, tid, time)).collect();
-        let thread = |thread: ThreadId| thread.index().checked_sub(known_threads).map_or(thread, |new| new_threads[new]);
+        let new_threads: Vec<_> =
+            part.new_threads.iter().map(|&(pid, tid, time)| thread_of(tasks, pid, tid, time)).collect();
+        let thread =
+            |thread: ThreadId| thread.index().checked_sub(known_threads).map_or(thread, |new| new_threads[new]);
         let renumber = |sample: Sample| Sample {
             thread: thread(sample.thread),
             stack: StackId::from_index(first_stack + sample.stack.index()),
@@ -28,7 +35,9 @@ pub fn merge<'a>(recording: &mut Recording, parts: Vec<Decoded<'a>>) -> Vec<RawS
         for (event, samples) in part.samples {
             profile.events[event].samples.extend(samples.iter().map(renumber));
         }
-        readings.extend(part.readings.into_iter().map(|reading| CounterReading { sample: renumber(reading.sample), ..reading }));
+        readings.extend(
+            part.readings.into_iter().map(|reading| CounterReading { sample: renumber(reading.sample), ..reading }),
+        );
         tracepoints.extend(part.tracepoints.into_iter().map(|raw| RawSample { thread: thread(raw.thread), ..raw }));
         problems.merge(part.problems);
     }

@@ -13,12 +13,19 @@ pub fn add_off_cpu_event(recording: &mut Recording, switch_ins: impl IntoIterato
     let mut seen_running: Vec<_> = sampled.chain(switch_ins).collect();
     seen_running.sort_unstable();
     let with_wait = |sample: Sample| {
-        let &(thread, back) = seen_running.get(seen_running.partition_point(|&seen| seen <= (sample.thread, sample.time)))?;
+        let &(thread, back) =
+            seen_running.get(seen_running.partition_point(|&seen| seen <= (sample.thread, sample.time)))?;
         (thread == sample.thread).then(|| Sample { weight: back.saturating_sub(sample.time), ..sample })
     };
     let samples: Samples = switches.samples.iter().filter_map(with_wait).collect();
     recording.problems.note("unfinished_waits", (switches.samples.len() - samples.len()) as u64, || {
         format!("threads that were still waiting at the end have no known length for that wait, so {OFF_CPU_EVENT} leaves it out")
     });
-    events.push(Event { name: OFF_CPU_EVENT.to_owned(), unit: Unit::Nanoseconds, timed: true, samples, ..Event::default() });
+    events.push(Event {
+        name: OFF_CPU_EVENT.to_owned(),
+        unit: Unit::Nanoseconds,
+        timed: true,
+        samples,
+        ..Event::default()
+    });
 }

@@ -86,7 +86,9 @@ fn sibling_streams(input: &Input, file: &PerfFile<'_>, recording: &mut Recording
         return Ok(Vec::new());
     };
     let mut paths = std::fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
-    paths.retain(|path| path.is_file() && path.file_stem().is_some_and(|stem| stem == "data") && path.extension().is_some());
+    paths.retain(|path| {
+        path.is_file() && path.file_stem().is_some_and(|stem| stem == "data") && path.extension().is_some()
+    });
     paths.sort();
     paths.iter().map(|path| Input::open_as_stored(path)).collect()
 }
@@ -113,7 +115,12 @@ fn describe(file: &PerfFile<'_>, index: &Index<'_>, recording: &mut Recording) {
     });
 }
 
-fn replay(file: &PerfFile<'_>, sideband: &[Sideband], stored_symbols: &[SymbolFile], recording: &mut Recording) -> Machine {
+fn replay(
+    file: &PerfFile<'_>,
+    sideband: &[Sideband],
+    stored_symbols: &[SymbolFile],
+    recording: &mut Recording,
+) -> Machine {
     let stored_ids = stored_symbols.iter().filter_map(|stored| Some((stored.path.clone(), stored.build_id.clone()?)));
     let mut machine = Machine::new(features::build_ids(file).into_iter().chain(stored_ids));
     for record in sideband {
@@ -127,11 +134,16 @@ fn replay(file: &PerfFile<'_>, sideband: &[Sideband], stored_symbols: &[SymbolFi
 }
 
 /// Makes one module of the BPF programs and trampolines that the kernel announced.
-fn map_generated_kernel_code(sideband: &[Sideband], machine: &mut Machine, recording: &mut Recording) -> Vec<SymbolFile> {
+fn map_generated_kernel_code(
+    sideband: &[Sideband],
+    machine: &mut Machine,
+    recording: &mut Recording,
+) -> Vec<SymbolFile> {
     let mut generated = SymbolFile { path: "[bpf]".to_owned(), ..SymbolFile::default() };
     for record in sideband {
         if let Change::KernelSymbol { start, length, ref name } = record.change {
-            let mmap = Mmap { in_kernel: true, start, length: length.into(), path: generated.path.clone(), ..Mmap::default() };
+            let mmap =
+                Mmap { in_kernel: true, start, length: length.into(), path: generated.path.clone(), ..Mmap::default() };
             machine.apply(recording, &Change::Mmap(Box::new(mmap)), record.time());
             generated.symbols.push((start, length.into(), name.clone()));
         }
@@ -139,10 +151,20 @@ fn map_generated_kernel_code(sideband: &[Sideband], machine: &mut Machine, recor
     vec![generated]
 }
 
-fn search_options(input: &Input, options: &ReadOptions, file: &PerfFile<'_>, index: &Index<'_>, recording: &Recording) -> SearchOptions {
+fn search_options(
+    input: &Input,
+    options: &ReadOptions,
+    file: &PerfFile<'_>,
+    index: &Index<'_>,
+    recording: &Recording,
+) -> SearchOptions {
     let last_change = index.sideband.last().map(Sideband::time).filter(|&time| time != 0);
     let by_own_clock = last_change.and_then(|time| features::calendar_time(recording, time));
-    SearchOptions { recorded_here: features::recorded_here(file), recorded_at: by_own_clock.or(input.modified()), ..options.search() }
+    SearchOptions {
+        recorded_here: features::recorded_here(file),
+        recorded_at: by_own_clock.or(input.modified()),
+        ..options.search()
+    }
 }
 
 /// No record names the idle task.
@@ -154,7 +176,8 @@ fn name_idle_thread(recording: &mut Recording) {
 
 fn switch_ins(sideband: &[Sideband], recording: &Recording) -> Vec<(ThreadId, Nanos)> {
     let switch_in = |record: &Sideband| {
-        let (_, tid) = record.trailer.pid_and_tid.filter(|_| matches!(record.change, Change::Switch { out: false, .. }))?;
+        let (_, tid) =
+            record.trailer.pid_and_tid.filter(|_| matches!(record.change, Change::Switch { out: false, .. }))?;
         Some((recording.tasks.thread_at(tid.into(), record.time())?, record.time()))
     };
     sideband.iter().filter_map(switch_in).collect()
@@ -162,10 +185,11 @@ fn switch_ins(sideband: &[Sideband], recording: &Recording) -> Vec<(ThreadId, Na
 
 fn name_locations(file: &PerfFile<'_>, options: &ReadOptions, binaries: &Binaries, recording: &mut Recording) {
     let stored = file.feature(feature::PROFTRACE_SYMBOLS).filter(|_| file.is_own);
-    let embedded = stored.map_or(Ok(Embedded::default()), |content| Embedded::open(content, recording)).unwrap_or_else(|error| {
-        recording.problems.damage("unreadable_symbols", 1, || format!("the stored names cannot be used: {error}"));
-        Embedded::default()
-    });
+    let embedded =
+        stored.map_or(Ok(Embedded::default()), |content| Embedded::open(content, recording)).unwrap_or_else(|error| {
+            recording.problems.damage("unreadable_symbols", 1, || format!("the stored names cannot be used: {error}"));
+            Embedded::default()
+        });
     recording.problems.merge(embedded.problems());
     // Files that the user points to may know more than the recorder did.
     if options.sympaths.is_empty() {

@@ -47,7 +47,9 @@ impl<'a> Record<'a> {
         let size = match (kind, u64::from(size)) {
             (1..record::HEADER_TRACING_DATA, size @ 8..) => size,
             // simpleperf reused this type for a record whose size includes its payload.
-            (record::HEADER_TRACING_DATA, size @ (12 | 16)) => size + u64::from(cursor.u32().ok_or(NoRecord::Incomplete)?),
+            (record::HEADER_TRACING_DATA, size @ (12 | 16)) => {
+                size + u64::from(cursor.u32().ok_or(NoRecord::Incomplete)?)
+            }
             (record::AUXTRACE, size @ 16..) => size.saturating_add(cursor.u64().ok_or(NoRecord::Incomplete)?),
             (record::FIRST_OF_SIMPLEPERF..=0xffff, low) => u64::from(misc) << 16 | low,
             (1..record::FIRST_OF_SIMPLEPERF, size) => size,
@@ -72,7 +74,12 @@ impl<'a> Record<'a> {
 
 /// Calls `visit` with each record of one stream, in constant memory. Bytes that are no whole record end the walk and
 /// are counted as damage.
-pub fn walk(data: &[u8], endian: Endian, problems: &mut Problems, visit: impl FnMut(Record<'_>) -> Result<()>) -> Result<()> {
+pub fn walk(
+    data: &[u8],
+    endian: Endian,
+    problems: &mut Problems,
+    visit: impl FnMut(Record<'_>) -> Result<()>,
+) -> Result<()> {
     let mut walk = Walk { endian, visit, decoder: None, inflated: Vec::new(), pieces: Vec::new() };
     let mut rest = data;
     let mut stop = None;
@@ -85,7 +92,8 @@ pub fn walk(data: &[u8], endian: Endian, problems: &mut Problems, visit: impl Fn
             Err(NoRecord::Incomplete) => {
                 // The front of a cut compressed record still holds whole blocks.
                 let mut header = Cursor::new(rest, endian);
-                if let (Some(kind @ (record::COMPRESSED | record::COMPRESSED2)), Some(_)) = (header.u32(), header.u32()) {
+                if let (Some(kind @ (record::COMPRESSED | record::COMPRESSED2)), Some(_)) = (header.u32(), header.u32())
+                {
                     _ = walk.outer_record(Record { kind, misc: 0, bytes: rest, endian })?;
                 }
                 Some(NoRecord::Incomplete)

@@ -36,7 +36,11 @@ impl<'a> Words<'a> {
     #[inline]
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = u64> + Clone + use<'a> {
         let big = self.endian == Endian::Big;
-        self.bytes.as_chunks().0.iter().map(move |&word| if big { u64::from_be_bytes(word) } else { u64::from_le_bytes(word) })
+        self.bytes
+            .as_chunks()
+            .0
+            .iter()
+            .map(move |&word| if big { u64::from_be_bytes(word) } else { u64::from_le_bytes(word) })
     }
 }
 
@@ -92,7 +96,11 @@ impl<'a> SampleRecord<'a> {
         if attr.samples(sample::READ) {
             let layout = ReadLayout::new(attr.read_format);
             let members = if layout.grouped { { fields }.u64()? } else { 1 };
-            sample.read = Words::take(&mut fields, members.checked_mul(layout.stride as u64)?.checked_add(layout.first as u64)?, endian)?;
+            sample.read = Words::take(
+                &mut fields,
+                members.checked_mul(layout.stride as u64)?.checked_add(layout.first as u64)?,
+                endian,
+            )?;
         }
         sample.before_callchain = &record.body()[..record.body().len() - fields.rest().len()];
         if attr.samples(sample::CALLCHAIN) {

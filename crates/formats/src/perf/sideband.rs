@@ -41,16 +41,42 @@ pub struct Task {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
     Mmap(Box<Mmap>),
-    Comm { pid: i32, tid: i32, name: String, exec: bool },
+    Comm {
+        pid: i32,
+        tid: i32,
+        name: String,
+        exec: bool,
+    },
     /// `existing` marks a record that the tool made up for a thread that already ran.
-    Fork { task: Task, existing: bool },
+    Fork {
+        task: Task,
+        existing: bool,
+    },
     Exit(Task),
-    Lost { id: u64, count: u64 },
-    LostSamples { count: u64 },
-    Throttle { time: u64, id: u64, stream_id: u64, begins: bool },
-    Switch { out: bool, preempted: bool, other: Option<(i32, i32)> },
+    Lost {
+        id: u64,
+        count: u64,
+    },
+    LostSamples {
+        count: u64,
+    },
+    Throttle {
+        time: u64,
+        id: u64,
+        stream_id: u64,
+        begins: bool,
+    },
+    Switch {
+        out: bool,
+        preempted: bool,
+        other: Option<(i32, i32)>,
+    },
     /// Code that the kernel generated, such as a BPF program.
-    KernelSymbol { start: u64, length: u32, name: String },
+    KernelSymbol {
+        start: u64,
+        length: u32,
+        name: String,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -69,7 +95,9 @@ impl Sideband {
         let parse: fn(&Record<'_>, Cursor<'_>) -> Option<Change> = match record.kind {
             record::MMAP | record::MMAP2 => mmap,
             record::COMM => comm,
-            record::FORK => |record, fields| Some(Change::Fork { task: task(fields)?, existing: record.misc & misc::FORK_EXEC != 0 }),
+            record::FORK => |record, fields| {
+                Some(Change::Fork { task: task(fields)?, existing: record.misc & misc::FORK_EXEC != 0 })
+            },
             record::EXIT => |_, fields| task(fields).map(Change::Exit),
             record::LOST => |_, mut fields| Some(Change::Lost { id: fields.u64()?, count: fields.u64()? }),
             record::LOST_SAMPLES => |_, mut fields| Some(Change::LostSamples { count: fields.u64()? }),
@@ -119,20 +147,40 @@ fn mmap(record: &Record<'_>, mut fields: Cursor<'_>) -> Option<Change> {
 }
 
 fn comm(record: &Record<'_>, mut fields: Cursor<'_>) -> Option<Change> {
-    Some(Change::Comm { pid: fields.i32()?, tid: fields.i32()?, name: text(fields), exec: record.misc & misc::COMM_EXEC != 0 })
+    Some(Change::Comm {
+        pid: fields.i32()?,
+        tid: fields.i32()?,
+        name: text(fields),
+        exec: record.misc & misc::COMM_EXEC != 0,
+    })
 }
 
 fn task(mut fields: Cursor<'_>) -> Option<Task> {
-    Some(Task { pid: fields.i32()?, parent_pid: fields.i32()?, tid: fields.i32()?, parent_tid: fields.i32()?, time: fields.u64()? })
+    Some(Task {
+        pid: fields.i32()?,
+        parent_pid: fields.i32()?,
+        tid: fields.i32()?,
+        parent_tid: fields.i32()?,
+        time: fields.u64()?,
+    })
 }
 
 fn throttle(record: &Record<'_>, mut fields: Cursor<'_>) -> Option<Change> {
-    Some(Change::Throttle { time: fields.u64()?, id: fields.u64()?, stream_id: fields.u64()?, begins: record.kind == record::THROTTLE })
+    Some(Change::Throttle {
+        time: fields.u64()?,
+        id: fields.u64()?,
+        stream_id: fields.u64()?,
+        begins: record.kind == record::THROTTLE,
+    })
 }
 
 fn switch(record: &Record<'_>, mut fields: Cursor<'_>) -> Option<Change> {
     let other = if record.kind == record::SWITCH_CPU_WIDE { Some((fields.i32()?, fields.i32()?)) } else { None };
-    Some(Change::Switch { out: record.misc & misc::SWITCH_OUT != 0, preempted: record.misc & misc::SWITCH_OUT_PREEMPT != 0, other })
+    Some(Change::Switch {
+        out: record.misc & misc::SWITCH_OUT != 0,
+        preempted: record.misc & misc::SWITCH_OUT_PREEMPT != 0,
+        other,
+    })
 }
 
 fn kernel_symbol(_: &Record<'_>, mut fields: Cursor<'_>) -> Option<Change> {

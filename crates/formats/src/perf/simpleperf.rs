@@ -22,7 +22,9 @@ fn text(bytes: &[u8]) -> String {
 /// Pairs of key and value.
 pub fn meta_info(file: &PerfFile<'_>) -> Vec<(String, String)> {
     let Some(mut fields) = file.feature(feature::SIMPLEPERF_META_INFO) else { return Vec::new() };
-    std::iter::from_fn(|| Some((text(fields.c_string()?), text(fields.c_string()?)))).filter(|pair| !pair.0.is_empty()).collect()
+    std::iter::from_fn(|| Some((text(fields.c_string()?), text(fields.c_string()?))))
+        .filter(|pair| !pair.0.is_empty())
+        .collect()
 }
 
 fn meta_value(file: &PerfFile<'_>, key: &str) -> Option<String> {
@@ -36,7 +38,8 @@ pub fn is_off_cpu(file: &PerfFile<'_>) -> bool {
 /// The name of each event, or an empty one where the file lists none for its type and config.
 pub fn event_names(file: &PerfFile<'_>) -> Vec<String> {
     let lines = meta_value(file, "event_type_info").unwrap_or_default();
-    let name = |suffix: String| lines.lines().find_map(|line| line.strip_suffix(&suffix)).unwrap_or_default().to_owned();
+    let name =
+        |suffix: String| lines.lines().find_map(|line| line.strip_suffix(&suffix)).unwrap_or_default().to_owned();
     file.events.list.iter().map(|event| name(format!(",{},{}", event.attr.kind, event.attr.config))).collect()
 }
 
@@ -60,7 +63,8 @@ pub fn symbol_files(file: &PerfFile<'_>) -> Vec<SymbolFile> {
         std::iter::from_fn(move || entries.u32().and_then(|size| entries.split(size)))
     };
     let old = entries(feature::SIMPLEPERF_FILE).filter_map(packed_file);
-    let mut files: Vec<_> = old.chain(entries(feature::SIMPLEPERF_FILE2).map(|entry| protobuf_file(entry.rest()))).collect();
+    let mut files: Vec<_> =
+        old.chain(entries(feature::SIMPLEPERF_FILE2).map(|entry| protobuf_file(entry.rest()))).collect();
     for file in &mut files {
         file.run_time_addresses = file.kind == file_type::SYMBOL_MAP;
         file.text_offset = file.text_offset.filter(|&offset| offset != u64::MAX);
@@ -73,7 +77,12 @@ pub fn symbol_files(file: &PerfFile<'_>) -> Vec<SymbolFile> {
 }
 
 fn packed_file(mut fields: Cursor<'_>) -> Option<SymbolFile> {
-    let mut file = SymbolFile { path: text(fields.c_string()?), kind: fields.u32()?, text_address: fields.u64()?, ..SymbolFile::default() };
+    let mut file = SymbolFile {
+        path: text(fields.c_string()?),
+        kind: fields.u32()?,
+        text_address: fields.u64()?,
+        ..SymbolFile::default()
+    };
     for _ in 0..fields.u32()? {
         file.symbols.push((fields.u64()?, fields.u32()?.into(), text(fields.c_string()?)));
     }
@@ -98,7 +107,9 @@ fn protobuf_file(message: &[u8]) -> SymbolFile {
             PATH => file.path = text(value.bytes()),
             TYPE => file.kind = value.uint() as u32,
             MIN_VADDR => file.text_address = value.uint(),
-            SYMBOL => file.symbols.push((inner_number(1), inner_number(2), text(inner(3).map_or(&[], |name| name.bytes())))),
+            SYMBOL => {
+                file.symbols.push((inner_number(1), inner_number(2), text(inner(3).map_or(&[], |name| name.bytes()))))
+            }
             ELF_FILE | KERNEL_MODULE => file.text_offset = Some(inner_number(1)),
             _ => {}
         }

@@ -31,7 +31,9 @@ impl SymbolFile {
         match (module.kind, self.text_offset) {
             (ModuleKind::File, _) if self.run_time_addresses => placement.start.wrapping_sub(placement.file_offset),
             (ModuleKind::File, offset) => self.text_address.wrapping_sub(offset.unwrap_or(placement.file_offset)),
-            (ModuleKind::KernelModule, Some(offset)) if self.symbols.iter().all(|symbol| symbol.0 < placement.start) => {
+            (ModuleKind::KernelModule, Some(offset))
+                if self.symbols.iter().all(|symbol| symbol.0 < placement.start) =>
+            {
                 self.text_address.wrapping_sub(placement.start.wrapping_add(offset))
             }
             _ => 0,

@@ -1,9 +1,13 @@
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use proftrace_analysis::{Weight, trace};
 use proftrace_formats::{firefox, perfetto, pprof};
+use proftrace_model::{Event, Recording, Sample, Unit};
+use proftrace_report::{write_flame_graph, write_folded};
 
-use crate::input::InputOptions;
+use crate::input::{InputOptions, display_name};
 use crate::output;
 
 /// Convert a profile or trace for another tool
@@ -12,30 +16,86 @@ pub struct Export {
     /// A profile or trace; - is standard input
     #[arg(default_value = "perf.data")]
     file: PathBuf,
-    #[arg(long, value_enum)]
+    /// The format to write
+    #[arg(long, value_enum, value_name = "FORMAT")]
     to: Target,
-    #[arg(short, long)]
+    /// The file to write [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
     input: InputOptions,
 }
 
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 enum Target {
+    /// For `go tool pprof` and profile stores
     Pprof,
+    /// One line for each stack, for flame graph tools
+    Folded,
+    /// A flame graph with zoom and search
+    Svg,
+    /// For the Perfetto UI and trace processor
     Perfetto,
+    /// For the Firefox Profiler
     Firefox,
 }
 
 impl Export {
     pub fn run(self) -> Result<()> {
-        let recording = self.input.load(&self.file)?;
-        output::write_to(self.output.as_deref(), |out| {
-            Ok(match self.to {
-                Target::Pprof => pprof::write(&recording, out),
-                Target::Perfetto => perfetto::write(&recording, out),
-                Target::Firefox => firefox::write(&recording, out),
-            }?)
-        })
+        let is_binary = matches!(self.to, Target::Pprof | Target::Perfetto);
+        ensure!(
+            !is_binary || self.output.is_some() || !io::stdout().is_terminal(),
+            "that format is binary; name a file with -o"
+        );
+        let same_file = |output: &PathBuf| {
+            output.canonicalize().is_ok_and(|output| self.file.canonicalize().is_ok_and(|input| input == output))
+        };
+        ensure!(
+            !self.output.as_ref().is_some_and(same_file),
+            "{}: the export would replace its own input",
+            self.file.display()
+        );
+
+        let mut recording = self.input.load(&self.file)?;
+        let holds_only_stacks = matches!(self.to, Target::Pprof | Target::Folded | Target::Svg);
+        if holds_only_stacks && recording.profile.events.is_empty() && recording.trace.slice_count() > 0 {
+            trace::add_slice_event(&mut recording);
+        }
+        let path = self.output.as_deref();
+        let write = match self.to {
+            Target::Folded | Target::Svg => {
+                let measure = self.input.measure(&recording, &self.file)?;
+                let title = display_name(self.file.file_name().map_or(&self.file, |name| name.as_ref()));
+                return output::write_to(path, |out| match self.to {
+                    Target::Folded => Ok(write_folded(&recording, &measure, out)?),
+                    _ => Ok(write_flame_graph(&recording, &measure, &title, out)?),
+                });
+            }
+            Target::Pprof => pprof::write,
+            Target::Perfetto => perfetto::write,
+            Target::Firefox => firefox::write,
+        };
+        if holds_only_stacks || self.input.event.is_some() || !recording.profile.events.is_empty() {
+            self.apply_measure(&mut recording)?;
+        }
+        output::write_to(path, |out| Ok(write(&recording, out)?))
+    }
+
+    /// These formats hold several events, so all are kept unless one is named.
+    fn apply_measure(&self, recording: &mut Recording) -> Result<()> {
+        let measure = self.input.measure(recording, &self.file)?;
+        let profile = &mut recording.profile;
+        profile.preferred_event = Some(measure.events[0]);
+        if self.input.event.is_some() {
+            profile.events = measure.events.iter().map(|&index| std::mem::take(&mut profile.events[index])).collect();
+            profile.preferred_event = Some(0);
+        }
+        if measure.weight == Weight::Samples {
+            for Event { unit, samples, .. } in &mut profile.events {
+                *samples = samples.iter().map(|sample| Sample { weight: sample.count, ..sample }).collect();
+                *unit = Unit::Count;
+            }
+        }
+        Ok(())
     }
 }

@@ -1,16 +1,50 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use proftrace_analysis::Direction;
+use proftrace_report::trace::TraceReport;
+use proftrace_report::{Grouping, ProfileReport, View};
 
-use crate::input::InputOptions;
+use crate::input::{InputOptions, display_name};
 use crate::output;
 
+const DEFAULT_ROWS: usize = 25;
+const DEFAULT_MIN_PERCENT: f64 = 1.0;
+
 /// Show where the time went
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, clap::Args)]
 pub struct Report {
     /// A profile or trace; - is standard input
     #[arg(default_value = "perf.data")]
     file: PathBuf,
+    /// What each row stands for [default: function]
+    #[arg(long, value_enum, group = "view")]
+    by: Option<By>,
+    /// The column that orders the rows [default: self]
+    #[arg(long, value_enum, conflicts_with_all = ["tree", "inverted", "function", "callers", "callees"])]
+    sort: Option<Sort>,
+    /// Show the call tree
+    #[arg(long, group = "view")]
+    tree: bool,
+    /// Show the call tree upside down: the innermost functions, then who called them
+    #[arg(long, group = "view")]
+    inverted: bool,
+    /// Show a function's callers and callees; part of its name is enough
+    #[arg(long, value_name = "NAME", group = "view")]
+    function: Option<String>,
+    /// Show only a function's callers
+    #[arg(long, value_name = "NAME", group = "view")]
+    callers: Option<String>,
+    /// Show only a function's callees
+    #[arg(long, value_name = "NAME", group = "view")]
+    callees: Option<String>,
+    /// The most rows in a table; 0 is all [default: 25, and all with --json]
+    #[arg(short = 'n', long, value_name = "ROWS")]
+    limit: Option<usize>,
+    /// Leave out branches of a tree that are under this share [default: 1]
+    #[arg(long, value_name = "PERCENT")]
+    min_percent: Option<f64>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -18,9 +52,70 @@ pub struct Report {
     input: InputOptions,
 }
 
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum By {
+    Function,
+    Line,
+    Module,
+    Thread,
+    Process,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Sort {
+    #[value(name = "self")]
+    Own,
+    Total,
+}
+
 impl Report {
+    /// The few rows that a recording ends with.
+    pub fn short(file: PathBuf) -> Self {
+        Self { file, limit: Some(10), ..Self::default() }
+    }
+
     pub fn run(self) -> Result<()> {
+        output::print(&self.build()?, self.json)
+    }
+
+    pub fn build(&self) -> Result<proftrace_report::Report> {
         let recording = self.input.load(&self.file)?;
-        output::print(&proftrace_report::trace::TraceReport::new(&recording, 20), self.json)
+        let limit = match self.limit {
+            None if !self.json => DEFAULT_ROWS,
+            None | Some(0) => usize::MAX,
+            Some(limit) => limit,
+        };
+        let view = self.view();
+        let wants_samples = view.is_some() || self.input.event.is_some();
+        let profile = if wants_samples || !recording.profile.events.is_empty() {
+            let measure = self.input.measure(&recording, &self.file)?;
+            Some(
+                ProfileReport::new(&recording, &measure, &view.unwrap_or_default(), limit)
+                    .with_context(|| display_name(&self.file))?,
+            )
+        } else {
+            None
+        };
+        let trace = (!wants_samples && !recording.trace.is_empty()).then(|| TraceReport::new(&recording, limit));
+        Ok(proftrace_report::Report::new(&recording, profile, trace))
+    }
+
+    /// The view of the samples that the flags ask for, if any.
+    fn view(&self) -> Option<View> {
+        if let Some(function) = [&self.function, &self.callers, &self.callees].into_iter().find_map(Clone::clone) {
+            return Some(View::Calls { function, callers: self.callees.is_none(), callees: self.callers.is_none() });
+        }
+        if self.tree || self.inverted {
+            let direction = if self.inverted { Direction::Inverted } else { Direction::TopDown };
+            return Some(View::Tree { direction, min_percent: self.min_percent.unwrap_or(DEFAULT_MIN_PERCENT) });
+        }
+        let grouping = match self.by.or(self.sort.map(|_| By::Function))? {
+            By::Function => Grouping::Function,
+            By::Line => Grouping::Line,
+            By::Module => Grouping::Module,
+            By::Thread => Grouping::Thread,
+            By::Process => Grouping::Process,
+        };
+        Some(View::Table { grouping, by_total: self.sort == Some(Sort::Total) })
     }
 }
