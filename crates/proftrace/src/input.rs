@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueEnum};
@@ -139,10 +140,17 @@ pub fn display_name(path: &Path) -> String {
 }
 
 /// Reads a time such as `1.5` (seconds), `200ms` or `2m`.
-pub fn parse_time(text: &str) -> Result<Nanos, String> {
+fn parse_time(text: &str) -> Result<Nanos, String> {
     let units = [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("m", 60e9), ("h", 3600e9), ("", 1e9)];
     let nanos =
         units.iter().find_map(|(suffix, scale)| Some(text.strip_suffix(suffix)?.trim().parse::<f64>().ok()? * scale));
     let valid = nanos.filter(|nanos| (0.0..9e18).contains(nanos));
     valid.map(|nanos| nanos.round() as Nanos).ok_or_else(|| "expected a time such as 1.5, 1.5s or 200ms".to_owned())
+}
+
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    match parse_time(text)? {
+        0 => Err("expected a time above 0".to_owned()),
+        nanos => Ok(Duration::from_nanos(nanos as u64)),
+    }
 }

@@ -3,6 +3,7 @@
 mod commands;
 mod input;
 mod output;
+mod status_line;
 
 use std::ffi::OsString;
 use std::io;
@@ -19,10 +20,16 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         }
         Err(error) if is_closed_pipe(&error) => 0,
         Err(error) => {
-            output::tell(&format!("proftrace: {error:#}"));
+            tell_failure(&error);
             1
         }
     })
+}
+
+fn tell_failure(error: &anyhow::Error) {
+    if !is_closed_pipe(error) {
+        output::tell(&format!("proftrace: {error:#}"));
+    }
 }
 
 /// A reader such as `head` has seen enough, which is no failure.

@@ -1,1 +1,7 @@
+//! Recorders. Each one leaves a file that the readers open like any other.
 
+#[cfg(target_os = "linux")]
+pub mod linux;
+mod output;
+
+pub use output::PendingOutput;

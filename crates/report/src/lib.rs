@@ -8,7 +8,7 @@ mod report;
 mod table;
 pub mod trace;
 mod trust;
-mod units;
+pub mod units;
 
 pub use flame_graph::write_flame_graph;
 pub use folded::write_folded;

@@ -190,7 +190,7 @@ impl Mode {
         }
     }
 
-    pub(super) fn mark(self) -> u64 {
+    pub fn mark(self) -> u64 {
         match self {
             Self::Kernel => context::KERNEL,
             Self::User => context::USER,

@@ -2,6 +2,8 @@
 
 mod export;
 mod info;
+#[cfg(target_os = "linux")]
+mod record;
 mod report;
 
 use anyhow::Result;
@@ -17,6 +19,8 @@ pub struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    #[cfg(target_os = "linux")]
+    Record(record::Record),
     Report(report::Report),
     Export(export::Export),
     Info(info::Info),
@@ -26,6 +30,8 @@ impl Cli {
     /// Returns the exit status.
     pub fn run(self) -> Result<u8> {
         match self.command {
+            #[cfg(target_os = "linux")]
+            Command::Record(command) => return command.run(),
             Command::Report(command) => command.run()?,
             Command::Export(command) => command.run()?,
             Command::Info(command) => command.run()?,

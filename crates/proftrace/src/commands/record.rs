@@ -1,0 +1,128 @@
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use proftrace_record::linux::{CallGraph, ClockId, CommandEnd, Error, Progress, Rate, Recorder, Settings, Target};
+use proftrace_report::units;
+
+use super::report::Report;
+use crate::input::parse_duration;
+use crate::output;
+use crate::status_line::StatusLine;
+
+/// Profile a command, a running process or the whole machine
+#[derive(Debug, clap::Args)]
+#[command(group = clap::ArgGroup::new("target").required(true).multiple(true))]
+pub struct Record {
+    /// The program to run and its arguments; with -p, -t or -a it only sets how long to record
+    #[arg(group = "target", trailing_var_arg = true)]
+    command: Vec<OsString>,
+    /// Profile a running process, with all its threads and new children (repeatable, or separated by commas)
+    #[arg(short, long, group = "target", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..1 << 31))]
+    pid: Vec<u32>,
+    /// Profile one running thread (repeatable, or separated by commas)
+    #[arg(short, long, group = "target", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(1..1 << 31))]
+    tid: Vec<u32>,
+    /// Profile everything on the machine
+    #[arg(short, long, group = "target", conflicts_with_all = ["pid", "tid"])]
+    all_cpus: bool,
+    /// The file to write; one that exists is kept as FILE.1, FILE.2 and so on
+    #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
+    output: PathBuf,
+    /// What to sample, such as cycles, page-faults:u or 'sched:*' (repeatable) [default: cpu-clock]
+    #[arg(short, long)]
+    event: Vec<String>,
+    /// Samples a second on each busy CPU, or max [default: 999]
+    #[arg(short = 'F', long, value_name = "HZ", value_parser = Rate::parse_frequency)]
+    freq: Option<Rate>,
+    /// Take one sample for this many events, instead of a frequency
+    #[arg(short, long, value_name = "EVENTS", conflicts_with = "freq", value_parser = clap::value_parser!(u64).range(1..1 << 63))]
+    count: Option<u64>,
+    /// Stop after this long: 5, 1.5s, 200ms
+    #[arg(short, long, value_name = "TIME", value_parser = parse_duration)]
+    duration: Option<Duration>,
+    /// How to find callers: dwarf (with dwarf,BYTES to set how much stack is copied), fp for frame pointers, or none
+    #[arg(long, value_name = "METHOD", default_value = "dwarf")]
+    call_graph: CallGraph,
+    /// Short for --call-graph fp, as in perf
+    #[arg(short = 'g', conflicts_with = "call_graph")]
+    frame_pointers: bool,
+    /// The size of each CPU's sample buffer, in pages [default: as the rate needs]
+    #[arg(short, long, value_name = "PAGES", value_parser = clap::value_parser!(u32).range(1..=1 << 18))]
+    mmap_pages: Option<u32>,
+    /// Write the records uncompressed, for readers without zstd
+    #[arg(long)]
+    no_compress: bool,
+    /// Print no progress and no report
+    #[arg(short, long)]
+    quiet: bool,
+}
+
+impl Record {
+    /// Returns the command's exit status.
+    pub fn run(self) -> Result<u8> {
+        let settings = self.settings();
+        let recorder = match Recorder::start(&settings) {
+            Ok(recorder) => recorder,
+            // A shell gives these two statuses for a command that it cannot find or cannot run.
+            Err(ref error @ Error::Launch { ref cause, .. }) => {
+                output::tell(&format!("proftrace: {error}"));
+                return Ok(if cause.kind() == ErrorKind::NotFound { 127 } else { 126 });
+            }
+            Err(error) => return Err(error.into()),
+        };
+        let tell = |line: String| _ = (!self.quiet).then(|| output::tell(&line));
+        if settings.command.is_empty() {
+            tell("Recording; press Ctrl-C to stop.".to_owned());
+        }
+        let backup = recorder.backup.clone();
+        let mut status_line = StatusLine::new();
+        let outcome = recorder.run(|progress| _ = (!self.quiet).then(|| status_line.show(&describe(progress))));
+        drop(status_line);
+        let outcome = outcome?;
+        let kept = backup.map_or(String::new(), |backup| format!("; the earlier one is now {}", backup.display()));
+        tell(format!("Wrote {}: {}{kept}", self.output.display(), describe(outcome.recorded)));
+        if !self.quiet {
+            // The command's status matters more to a script than a report that nobody reads.
+            _ = Report::short(self.output.clone()).run().inspect_err(crate::tell_failure);
+        }
+        Ok(match outcome.command {
+            CommandEnd::Exited(status) => status,
+            CommandEnd::NotApplicable => 0,
+            CommandEnd::StillRunning { pid } => {
+                output::tell(&format!("warning: the command ignored SIGTERM and still runs as process {pid}"));
+                0
+            }
+        })
+    }
+
+    fn settings(&self) -> Settings {
+        Settings {
+            output: self.output.clone(),
+            target: match (&*self.pid, &*self.tid) {
+                _ if self.all_cpus => Target::Everything,
+                ([], []) => Target::Command,
+                (processes, threads) => Target::Running { processes: processes.to_vec(), threads: threads.to_vec() },
+            },
+            command: self.command.clone(),
+            events: self.event.clone(),
+            rate: self.count.map(Rate::Period).or(self.freq).unwrap_or_default(),
+            call_graph: if self.frame_pointers { CallGraph::FramePointers } else { self.call_graph },
+            clock: ClockId::MONOTONIC,
+            duration: self.duration,
+            buffer_pages: self.mmap_pages.map(|pages| pages as usize),
+            compress: !self.no_compress,
+        }
+    }
+}
+
+fn describe(Progress { elapsed, samples, bytes }: Progress) -> String {
+    format!(
+        "{} samples in {}, {}",
+        units::count(samples),
+        units::duration(elapsed.as_nanos() as i64),
+        units::bytes(bytes as i64)
+    )
+}

@@ -1,0 +1,219 @@
+//! Records on Linux through `perf_event_open`.
+//!
+//! A [`Recorder`] opens a `session` of counters as the `plan` says, and feeds their records to the `pipeline`, which
+//! unwinds stacks and writes the file.
+
+mod counter;
+mod error;
+mod events;
+mod host;
+mod pipeline;
+mod plan;
+mod procfs;
+mod ring;
+mod session;
+mod settings;
+mod signals;
+mod tracefs;
+mod workload;
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use proftrace_formats::perf::abi::{feature, flag};
+use proftrace_formats::perf::{EventDescription, FileWriter};
+use proftrace_model::{Nanos, Problems};
+
+pub use self::error::{Error, Result};
+use self::pipeline::Pipeline;
+use self::plan::Plan;
+use self::session::Session;
+pub use self::settings::{CallGraph, ClockId, Rate, Settings, Target};
+use self::signals::Signals;
+use self::workload::Workload;
+use crate::PendingOutput;
+
+/// How soon a new mapping's file is opened, which must happen before a short-lived process takes it away.
+const READ_INTERVAL: Duration = Duration::from_millis(20);
+/// The most that a killed recorder loses.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Progress {
+    pub elapsed: Duration,
+    pub samples: u64,
+    pub bytes: u64,
+}
+
+/// What became of the launched command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CommandEnd {
+    /// There was none, or it was stopped because the duration was over.
+    NotApplicable,
+    Exited(u8),
+    /// It ignored the request to stop.
+    StillRunning {
+        pid: u32,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Outcome {
+    pub recorded: Progress,
+    pub command: CommandEnd,
+}
+
+enum Stop {
+    TargetEnded,
+    DurationOver,
+    Signal(i32),
+}
+
+pub struct Recorder<'a> {
+    settings: &'a Settings,
+    session: Session,
+    pipeline: Pipeline,
+    signals: Signals,
+    workload: Option<Workload>,
+    started: Instant,
+    /// Where the file that had the output's name is now.
+    pub backup: Option<PathBuf>,
+}
+
+impl<'a> Recorder<'a> {
+    /// Starts recording and launches the command. If this fails, no file has changed and nothing runs.
+    pub fn start(settings: &'a Settings) -> Result<Self> {
+        let mut problems = Problems::default();
+        let cpus = host::cpu_list("/sys/devices/system/cpu/online")?;
+        let (events, tracefs) = events::resolve(&settings.events)?;
+        let mut plan = Plan::new(settings, &events, cpus.len(), &mut problems)?;
+        let session = Session::open(&mut plan, &events, &settings.target, &cpus, &mut problems)?;
+
+        let mut features = host::features(&cpus, settings.clock);
+        if let Some(tracefs) = tracefs {
+            features.insert(
+                feature::TRACING_DATA,
+                tracefs.tracing_data(events.iter().filter_map(|event| event.tracepoint.as_ref()))?,
+            );
+        }
+        let stored = session
+            .events
+            .list
+            .iter()
+            .map(|event| EventDescription { attr: plan::as_stored(&event.attr), ..event.clone() });
+        let signals = Signals::catch()?;
+        let unwritable = |cause| Error::Output { path: settings.output.clone(), cause };
+        let output = PendingOutput::create(&settings.output).map_err(unwritable)?;
+        let writer = FileWriter::new(output.file().try_clone()?, stored.collect(), features, settings.compress)
+            .map_err(unwritable)?;
+        let mut pipeline = Pipeline::new(writer, problems);
+        describe_existing(settings, &session, &mut pipeline).map_err(unwritable)?;
+
+        let started = Instant::now();
+        let mut workload = Workload::launch(&settings.command)?;
+        let backup = output
+            .commit()
+            .map_err(unwritable)
+            .inspect_err(|_| _ = workload.as_mut().map(|workload| workload.ask_to_stop(false)))?;
+        Ok(Self { settings, session, pipeline, signals, workload, started, backup })
+    }
+
+    /// Records until the target ends, the duration is over or a signal asks for a stop, and completes the file.
+    pub fn run(mut self, mut show: impl FnMut(Progress)) -> Result<Outcome> {
+        let stop = self.record(&mut show).and_then(|stop| self.drain_the_rest().and(Ok(stop)));
+        let mut recorded = self.progress();
+        let Self { settings, session, pipeline, mut workload, .. } = self;
+        // Closing tracepoints takes the kernel tens of milliseconds each, which naming need not wait for.
+        let finished = std::thread::scope(|scope| {
+            scope.spawn(|| drop(session));
+            let stop = stop?;
+            if let (Stop::DurationOver | Stop::Signal(_), Some(workload)) = (&stop, &mut workload) {
+                workload.ask_to_stop(matches!(stop, Stop::Signal(libc::SIGINT)))?;
+            }
+            Ok((stop, pipeline.finish()?))
+        });
+        let (stop, bytes) = finished.map_err(|cause| {
+            // The program's own work may matter more than its profile, so it runs to its end.
+            _ = workload.as_mut().map(Workload::wait);
+            Error::CutShort { path: settings.output.clone(), cause }
+        })?;
+        recorded.bytes = bytes;
+        let command = match workload
+            .as_mut()
+            .map(|workload| workload.final_status().map(|status| (status, workload.pid())))
+            .transpose()?
+        {
+            Some((None, pid)) => CommandEnd::StillRunning { pid },
+            Some((Some(status), _)) if !matches!(stop, Stop::DurationOver) => CommandEnd::Exited(status),
+            _ => CommandEnd::NotApplicable,
+        };
+        Ok(Outcome { recorded, command })
+    }
+
+    fn record(&mut self, show: &mut impl FnMut(Progress)) -> io::Result<Stop> {
+        let mut flushed = Instant::now();
+        loop {
+            let left = self
+                .settings
+                .duration
+                .map_or(Duration::MAX, |duration| duration.saturating_sub(self.started.elapsed()));
+            if let Some(signal) = self.signals.take_stop_request() {
+                return Ok(Stop::Signal(signal));
+            } else if self.session.has_ended() && self.workload.is_none()
+                || self.workload.as_mut().map(Workload::status).transpose()?.flatten().is_some()
+            {
+                return Ok(Stop::TargetEnded);
+            } else if left.is_zero() {
+                return Ok(Stop::DurationOver);
+            }
+            self.session.wait(self.signals.descriptor(), left.min(READ_INTERVAL));
+            self.drain(self.settings.clock.now())?;
+            if flushed.elapsed() >= FLUSH_INTERVAL {
+                self.pipeline.flush()?;
+                flushed = Instant::now();
+                show(self.progress());
+            }
+        }
+    }
+
+    fn drain(&mut self, until: Nanos) -> io::Result<()> {
+        self.session.drain(until, |events, record| self.pipeline.add(events, record))
+    }
+
+    fn drain_the_rest(&mut self) -> io::Result<()> {
+        self.session.set_enabled(false)?;
+        self.drain(Nanos::MAX)?;
+        self.pipeline.add_unreported_losses(&self.session.counters, self.settings.clock.now());
+        self.pipeline.flush()
+    }
+
+    fn progress(&self) -> Progress {
+        Progress {
+            elapsed: self.started.elapsed(),
+            samples: self.pipeline.samples,
+            bytes: self.pipeline.bytes_written(),
+        }
+    }
+}
+
+/// Writes what the kernel will not report. Counters go on first, so that no change falls between the two.
+fn describe_existing(settings: &Settings, session: &Session, pipeline: &mut Pipeline) -> io::Result<()> {
+    let processes: BTreeSet<u32> = match &settings.target {
+        Target::Command => BTreeSet::new(),
+        Target::Running { processes, threads } => {
+            processes.iter().chain(threads).filter_map(|&id| procfs::process_of(id)).collect()
+        }
+        Target::Everything => procfs::processes().into_iter().collect(),
+    };
+    let samples_kernel = session.events.list.iter().any(|event| !event.attr.has(flag::EXCLUDE_KERNEL));
+    let kernel = if samples_kernel { procfs::describe_kernel() } else { Vec::new() };
+    if settings.target != Target::Command {
+        session.set_enabled(true)?;
+    }
+    kernel
+        .into_iter()
+        .chain(processes.into_iter().flat_map(procfs::describe_process))
+        .try_for_each(|change| pipeline.add_existing(change))
+}

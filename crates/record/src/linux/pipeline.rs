@@ -1,0 +1,185 @@
+//! Takes the kernel's records in order, unwinds their stacks, and writes the file.
+
+use std::io;
+
+use proftrace_formats::perf::abi::{feature, record};
+use proftrace_formats::perf::{
+    ChainUnwinder, Change, Events, Features, FileWriter, Machine, Mmap, Mode, Record, SampleRecord, Sideband, Trailer,
+    encode, encode_symbols,
+};
+use proftrace_model::{BuildId, ModuleKind, Nanos, Problems, Recording, StackEnd};
+use proftrace_symbols::{Binaries, Image, SearchOptions};
+use rustc_hash::FxHashMap;
+
+use super::counter::Counter;
+use super::host;
+
+const VDSO: &str = "[vdso]";
+
+pub struct Pipeline {
+    writer: FileWriter,
+    /// Holds the tasks, and each distinct address until it is named at the end. Samples go only to the file.
+    recording: Recording,
+    machine: Machine,
+    binaries: Binaries,
+    unwinder: ChainUnwinder,
+    chain: Vec<u64>,
+    /// For files whose build id the kernel did not give, by device, inode and path.
+    build_ids: FxHashMap<((u32, u32), u64, u64, String), Option<BuildId>>,
+    reported_losses: FxHashMap<u32, u64>,
+    pub samples: u64,
+}
+
+impl Pipeline {
+    pub fn new(writer: FileWriter, problems: Problems) -> Self {
+        Self {
+            writer,
+            recording: Recording { problems, ..Recording::default() },
+            machine: Machine::default(),
+            binaries: Binaries::new(SearchOptions { recorded_here: true, ..SearchOptions::default() }),
+            unwinder: ChainUnwinder::default(),
+            chain: Vec::new(),
+            build_ids: FxHashMap::default(),
+            reported_losses: FxHashMap::default(),
+            samples: 0,
+        }
+    }
+
+    /// Adds a name or a mapping from before recording started.
+    pub fn add_existing(&mut self, change: Change) -> io::Result<()> {
+        match change {
+            Change::Mmap(mmap) => self.add_mapping(*mmap, &Trailer::default()),
+            Change::Comm { pid, tid, ref name, .. } => {
+                self.writer.encoder().comm(pid, tid, name, &Trailer::default());
+                self.machine.apply(&mut self.recording, &change, 0);
+            }
+            _ => {}
+        }
+        self.flush_if_full()
+    }
+
+    pub fn add(&mut self, events: &Events, record: &Record<'_>) -> io::Result<()> {
+        let rewritten = match record.kind {
+            record::SAMPLE => self.add_sample(events, record).is_some(),
+            _ => match Sideband::parse(record, events) {
+                Ok(Some(Sideband { change: Change::Mmap(mmap), trailer })) => {
+                    self.add_mapping(*mmap, &trailer);
+                    true
+                }
+                Ok(Some(sideband)) => {
+                    if let Change::Lost { count, .. } = sideband.change {
+                        *self.reported_losses.entry(sideband.trailer.cpu.unwrap_or(0)).or_default() += count;
+                    }
+                    self.machine.apply(&mut self.recording, &sideband.change, sideband.time());
+                    false
+                }
+                _ => false,
+            },
+        };
+        if !rewritten {
+            self.writer.encoder().out.extend_from_slice(record.bytes);
+        }
+        self.flush_if_full()
+    }
+
+    /// Returns `None` if the record is to be stored as it is.
+    fn add_sample(&mut self, events: &Events, record: &Record<'_>) -> Option<()> {
+        let attr = &events.list[events.of_sample(record)?].attr;
+        let sample = SampleRecord::parse(record, attr)?;
+        self.samples += 1;
+        let Recording { tasks, profile, .. } = &mut self.recording;
+        let space = self.machine.space_at(tasks, sample.pid, sample.time as Nanos);
+        self.chain.clear();
+        self.chain.extend(sample.callchain.iter());
+        if self.chain.is_empty() {
+            self.chain.extend([Mode::of(record).mark(), sample.ip]);
+        }
+        let end = host::arch()
+            .and_then(|arch| self.unwinder.unwind(&self.binaries, space, arch, attr, &sample, &mut self.chain));
+        self.machine.locate(space, sample.time as Nanos, &self.chain, |module, address| {
+            _ = profile.location_at(module, address)
+        });
+        // A kernel thread has no user stack, but its sample must still lose the fields that the file does not declare.
+        (attr.sample_stack_user != 0)
+            .then(|| self.writer.encoder().unwound_sample(record, &sample, &self.chain, end.unwrap_or(StackEnd::Given)))
+    }
+
+    /// Opens the file through the process while that lives, and stores the mapping with its build id.
+    fn add_mapping(&mut self, mut mmap: Mmap, trailer: &Trailer) {
+        let mut image = None;
+        if mmap.build_id.is_none() && !mmap.in_kernel {
+            // Processes of the two word sizes have different vDSOs.
+            let version = if mmap.path == VDSO { (mmap.start >> 32 != 0).into() } else { mmap.inode_generation };
+            let key = (mmap.device, mmap.inode, version, mmap.path.clone());
+            if !self.build_ids.contains_key(&key) {
+                image = self.open(&mmap);
+                self.build_ids.extend(image.as_ref().map(|image| (key.clone(), image.build_id())));
+            }
+            mmap.build_id = self.build_ids.get(&key).cloned().flatten();
+        }
+        self.writer.encoder().mmap(&mmap, trailer);
+        let known_modules = self.recording.profile.modules.len();
+        let module = self.machine.apply(
+            &mut self.recording,
+            &Change::Mmap(Box::new(mmap.clone())),
+            trailer.time.unwrap_or(0) as Nanos,
+        );
+        if let Some(module) = module.filter(|_| self.recording.profile.modules.len() > known_modules) {
+            self.binaries.track(&self.recording.profile.modules);
+            if let Some(image) = image.or_else(|| self.open(&mmap)) {
+                self.binaries.provide_image(module, image);
+            }
+        }
+    }
+
+    fn open(&self, mmap: &Mmap) -> Option<Image> {
+        let module = Some(self.machine.module_of(mmap)).filter(|module| module.kind == ModuleKind::File)?;
+        if mmap.path == VDSO && (mmap.start >> 32 != 0) == cfg!(target_pointer_width = "64") {
+            return Image::own_vdso();
+        }
+        Image::of_process(mmap.pid as u32, module.placement.start..module.placement.end, &module)
+    }
+
+    /// The kernel reports a loss only with the next record that fits, so those at the very end have none.
+    pub fn add_unreported_losses(&mut self, counters: &[Counter], now: Nanos) {
+        let mut lost: std::collections::BTreeMap<u32, (u64, u64)> = Default::default();
+        for counter in counters {
+            lost.entry(counter.cpu).or_insert((counter.id, 0)).1 += counter.lost().unwrap_or(0);
+        }
+        for (cpu, (id, count)) in lost {
+            if let unreported @ 1.. = count.saturating_sub(self.reported_losses.get(&cpu).copied().unwrap_or(0)) {
+                self.writer.encoder().lost(
+                    id,
+                    unreported,
+                    &Trailer { time: Some(now as u64), cpu: Some(cpu), ..Trailer::default() },
+                );
+            }
+        }
+    }
+
+    fn flush_if_full(&mut self) -> io::Result<()> {
+        if self.writer.is_full() { self.flush() } else { Ok(()) }
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.writer.flush()
+    }
+
+    pub fn bytes_written(&self) -> u64 {
+        self.writer.bytes_written()
+    }
+
+    /// Names every sampled address, completes the file and returns its size.
+    pub fn finish(mut self) -> io::Result<u64> {
+        self.writer.flush()?;
+        let as_mapped = self.recording.profile.modules.to_vec();
+        self.binaries.name_locations(&mut self.recording);
+        let mut sampled = vec![false; as_mapped.len()];
+        self.recording.profile.locations.iter().for_each(|location| sampled[location.module.0 as usize] = true);
+        let sampled_modules = as_mapped.iter().zip(sampled).filter_map(|(module, sampled)| sampled.then_some(module));
+        self.writer.finish(Features::from([
+            (feature::BUILD_ID, encode::build_id_feature(sampled_modules)),
+            (feature::PROFTRACE_SYMBOLS, encode_symbols(&self.recording, &as_mapped)?),
+        ]))
+    }
+}
