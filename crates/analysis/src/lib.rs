@@ -3,9 +3,11 @@
 //! For profiles, a [`Measure`] picks the samples and sums them by stack. [`Breakdown`], [`CallTree`] and
 //! [`Neighbours`] are views of those sums, and [`audit`] says how much of them rests on incomplete stacks.
 
+pub mod annotate;
 mod audit;
 mod breakdown;
 mod call_tree;
+pub mod diff;
 mod measure;
 mod neighbours;
 pub mod trace;

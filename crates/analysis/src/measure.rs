@@ -75,7 +75,8 @@ impl Measure {
             let rank = |&index: &usize| {
                 let event = &events[index];
                 let has_samples = !event.samples.is_empty();
-                (has_samples, profile.preferred_event == Some(index), tells_time(event), std::cmp::Reverse(index))
+                let size = if tells_time(event) { usize::MAX } else { event.samples.len() };
+                (has_samples, profile.preferred_event == Some(index), size, std::cmp::Reverse(index))
             };
             let best = (0..events.len()).max_by_key(rank).ok_or(MeasureError::NoEvents)?;
             return Ok(Self { events: on_every_core(best), weight });

@@ -1,5 +1,6 @@
 //! Recorders. Each one leaves a file that the readers open like any other.
 
+pub mod device;
 #[cfg(target_os = "linux")]
 pub mod linux;
 mod output;

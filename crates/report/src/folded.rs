@@ -16,8 +16,9 @@ pub fn write_folded(recording: &Recording, measure: &Measure, out: &mut dyn Writ
     let mut function_names = vec![None; recording.profile.functions.len()];
     let (mut line, mut frame_ends) = (Vec::new(), vec![0]);
     let mut number = itoa::Buffer::new();
-    if let weight @ (..0 | 1..) = tree.nodes[NodeId::ROOT].own.weight {
-        writeln!(out, "[no stack] {weight}")?;
+    let stackless = tree.nodes[NodeId::ROOT].own.weight;
+    if stackless != 0 {
+        writeln!(out, "[no stack] {stackless}")?;
     }
     tree.walk(|id, depth| {
         let node = &tree.nodes[id];

@@ -1,5 +1,7 @@
 //! Shows results: reports for the terminal and as JSON, folded stacks and flame graphs.
 
+pub mod annotate;
+pub mod diff;
 mod flame_graph;
 mod folded;
 mod info;
@@ -13,7 +15,7 @@ pub mod units;
 pub use flame_graph::write_flame_graph;
 pub use folded::write_folded;
 pub use info::Info;
-pub use profile::{Grouping, ProfileReport, View, ViewError};
+pub use profile::{Grouping, ProfileReport, View, ViewError, choose_function};
 pub use report::Report;
 pub use table::printable;
 pub use trust::Trust;

@@ -6,6 +6,7 @@
 pub mod abi;
 mod attr;
 mod decode;
+pub mod dump;
 mod embedded;
 pub mod encode;
 mod events;

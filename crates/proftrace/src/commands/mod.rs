@@ -1,7 +1,12 @@
 //! One module for each command.
 
+mod annotate;
+mod device;
+mod diff;
+mod dump;
 mod export;
 mod info;
+mod query;
 #[cfg(target_os = "linux")]
 mod record;
 mod report;
@@ -22,8 +27,14 @@ enum Command {
     #[cfg(target_os = "linux")]
     Record(record::Record),
     Report(report::Report),
+    Diff(diff::Diff),
+    Annotate(annotate::Annotate),
     Export(export::Export),
+    Query(query::Query),
     Info(info::Info),
+    Dump(dump::Dump),
+    #[command(flatten)]
+    Device(device::DeviceCommand),
 }
 
 impl Cli {
@@ -33,6 +44,11 @@ impl Cli {
             #[cfg(target_os = "linux")]
             Command::Record(command) => return command.run(),
             Command::Report(command) => command.run()?,
+            Command::Diff(command) => return command.run(),
+            Command::Annotate(command) => command.run()?,
+            Command::Query(command) => command.run()?,
+            Command::Dump(command) => command.run()?,
+            Command::Device(command) => command.run()?,
             Command::Export(command) => command.run()?,
             Command::Info(command) => command.run()?,
         }

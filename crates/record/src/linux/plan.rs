@@ -87,12 +87,13 @@ impl<'a> Plan<'a> {
         }
         match self.rate {
             // Asking for the period too would make the kernel sample a software event every time.
-            Rate::Period(period) => attr.sample_period = period,
+            Rate::Period(period @ 2..) => attr.sample_period = period,
             Rate::Frequency(hertz) if event.tracepoint.is_none() => {
                 (attr.sample_period, attr.flags, attr.sample_type) =
                     (hertz, attr.flags | flag::FREQ, attr.sample_type | sample::PERIOD);
             }
-            _ => attr.sample_period = 1,
+            // Some tracepoints count nanoseconds, and without the period would give a sample for each.
+            _ => (attr.sample_period, attr.sample_type) = (1, attr.sample_type | sample::PERIOD),
         }
         if self.settings.call_graph != CallGraph::None {
             attr.sample_type |= sample::CALLCHAIN;

@@ -10,7 +10,7 @@ use proftrace_analysis::{Cost, Direction, Measure, audit};
 use proftrace_model::{Problems, Recording, Sampling, Unit};
 use serde::Serialize;
 
-pub use self::calls::ViewError;
+pub use self::calls::{ViewError, choose_function};
 pub use self::rows::Grouping;
 use crate::table::printable;
 use crate::units;
