@@ -1,12 +1,14 @@
-#![allow(unused)]
-use crate::{Error, Input, ReadOptions, Result};
-use proftrace_model::Recording;
-pub fn sniff(head: &[u8]) -> bool {
-    false
-}
-pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
-    Err(Error::Foreign(""))
-}
-pub fn write(recording: &Recording, out: &mut dyn std::io::Write) -> std::io::Result<()> {
-    Err(std::io::ErrorKind::Unsupported.into())
-}
+//! pprof, the protobuf profile of Go and of most continuous profilers.
+
+mod gzip;
+mod labels;
+mod read;
+mod rows;
+mod schema;
+mod sniff;
+mod tables;
+mod write;
+
+pub(crate) use read::read;
+pub(crate) use sniff::sniff;
+pub use write::{write, write_uncompressed};

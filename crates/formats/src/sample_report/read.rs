@@ -1,0 +1,168 @@
+//! Reads either report into a recording. Files and threads follow the samples that use them, so it takes two passes.
+
+use proftrace_model::{
+    DistinctStacks, Event, Format, LocationId, Module, ModuleId, ModuleKind, Recording, Sample, StackEnd, Unit,
+};
+use proftrace_symbols::{Binaries, demangle};
+use rustc_hash::FxHashMap;
+
+use super::Records;
+use super::schema::{file, frame, info, record, sample, thread, totals, unwinding_result};
+use crate::perf_script::module_kind;
+use crate::protobuf::{Fields, Value};
+use crate::{Input, ReadOptions, Result};
+
+struct File<'a> {
+    module: ModuleId,
+    symbols: Vec<Value<'a>>,
+    mangled_symbols: Vec<Value<'a>>,
+}
+
+#[derive(Default)]
+struct Reader<'a> {
+    recording: Recording,
+    files: FxHashMap<u64, File<'a>>,
+    /// By the encoded frame.
+    locations: FxHashMap<&'a [u8], LocationId>,
+    stacks: DistinctStacks,
+    is_off_cpu: bool,
+}
+
+pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
+    let mut records = Records::new(input)?;
+    let samples = records.clone().flat_map(Fields::new).filter(|(kind, _)| *kind == record::SAMPLE);
+    let mut reader = Reader { recording: Recording::new(records.format), ..Reader::default() };
+    for bytes in &mut records {
+        let mut fields = Fields::new(bytes);
+        fields.by_ref().for_each(|(kind, message)| reader.read_table(kind, message));
+        reader.recording.problems.damage("malformed_records", fields.finish().is_err().into(), || {
+            "these records are damaged and were left out; copy the file again".to_owned()
+        });
+    }
+    reader.recording.problems.damage("cut_file", (!records.is_whole()).into(), || {
+        "the report breaks off, and names are stored at its end; copy or write it again".to_owned()
+    });
+    let mut stack = Vec::new();
+    samples.for_each(|(_, message)| reader.read_sample(message, &mut stack));
+
+    let Reader { mut recording, stacks, .. } = reader;
+    // Stacks keep their ids, because the profile has none yet.
+    for id in stacks.stacks.ids() {
+        recording.profile.add_stack(&mut recording.strings, stacks.stacks[id].iter().copied(), stacks.stacks.end(id));
+    }
+    // What hiperf's addresses mean depends on its version, which the report does not state.
+    if recording.format == Format::SimpleperfProto {
+        let mut binaries = Binaries::new(options.search());
+        binaries.track(&recording.profile.modules);
+        binaries.name_locations(&mut recording);
+    }
+    Ok(recording)
+}
+
+fn repeated(message: Value<'_>, field: u32) -> impl Iterator<Item = Value<'_>> {
+    message.fields().filter(move |(number, _)| *number == field).map(|(_, value)| value)
+}
+
+fn optional(message: Value<'_>, field: u32) -> Option<Value<'_>> {
+    repeated(message, field).next()
+}
+
+/// A field, or the zero or empty text that its absence stands for.
+fn get(message: Value<'_>, field: u32) -> Value<'_> {
+    optional(message, field).unwrap_or(Value::Varint(0))
+}
+
+fn new_event(name: String) -> Event {
+    Event { unit: Unit::of_perf_event(&name), name, timed: true, ..Event::default() }
+}
+
+impl<'a> Reader<'a> {
+    fn read_table(&mut self, kind: u32, message: Value<'a>) {
+        let Recording { profile, tasks, strings, problems, format, .. } = &mut self.recording;
+        match kind {
+            record::SAMPLE | record::CONTEXT_SWITCH => {}
+            record::TOTALS => problems.warn("lost_samples", get(message, totals::LOST).uint(), || {
+                "the recorder could not keep up; record at a lower rate or with a larger buffer (-m)".to_owned()
+            }),
+            record::FILE => {
+                let path = get(message, file::PATH).text().into_owned();
+                let kind =
+                    Some(module_kind(&path)).filter(|&kind| kind != ModuleKind::File).unwrap_or(ModuleKind::Linked);
+                let module = match path.as_str() {
+                    "" | "unknown" => ModuleId::UNKNOWN,
+                    _ => profile.modules.intern(Module { path, kind, ..Module::default() }),
+                };
+                let [symbols, mangled_symbols] =
+                    [file::SYMBOL, file::MANGLED_SYMBOL].map(|f| repeated(message, f).collect());
+                self.files.insert(get(message, file::ID).uint(), File { module, symbols, mangled_symbols });
+            }
+            record::THREAD => {
+                let [tid, pid] = [thread::TID, thread::PID].map(|field| get(message, field).int32().into());
+                let thread = tasks.thread(tid, Some(pid), None);
+                tasks.threads[thread].name = strings.intern_bytes(get(message, thread::NAME).bytes());
+            }
+            record::INFO => {
+                profile.events.extend(repeated(message, info::EVENT).map(|name| new_event(name.text().into_owned())));
+                self.is_off_cpu |= get(message, info::OFF_CPU).uint() != 0;
+                let target = if *format == Format::HiperfProto { "command" } else { "app" };
+                self.recording.describe(target, get(message, info::TARGET).text());
+                self.recording.describe("android sdk", get(message, info::ANDROID_SDK).text());
+            }
+            _ => problems.note("unknown_records", 1, || format!("records of kind {kind} were stepped over")),
+        }
+    }
+
+    fn read_sample(&mut self, message: Value<'a>, stack: &mut Vec<LocationId>) {
+        let (mut row, mut tid, mut event, mut end) = (Sample::default(), -1, 0, StackEnd::Given);
+        stack.clear();
+        for (number, value) in message.fields() {
+            match number {
+                sample::TIME => row.time = value.int(),
+                sample::TID => tid = value.int32().into(),
+                sample::FRAME => stack.push(self.location(value)),
+                sample::PERIOD => row.weight = value.int(),
+                sample::EVENT => event = value.uint(),
+                sample::UNWINDING_RESULT if get(value, unwinding_result::ERROR_CODE).uint() != 0 => {
+                    end = StackEnd::Failed
+                }
+                _ => {}
+            }
+        }
+        let Recording { profile, tasks, problems, .. } = &mut self.recording;
+        if stack.is_empty() {
+            stack.push(profile.location_at(ModuleId::UNKNOWN, 0));
+        }
+        // Early versions have one event and do not name it, and hiperf's names are lost with the end of a cut file.
+        if event == profile.events.len() as u64 {
+            profile.events.push(new_event(format!("event {event}")));
+        }
+        profile.sample_records += 1;
+        match usize::try_from(event).ok().and_then(|event| profile.events.get_mut(event)) {
+            Some(event) => {
+                (row.thread, row.stack) = (tasks.thread(tid, None, None), self.stacks.intern(stack, end));
+                event.samples.push(row);
+            }
+            None => problems.damage("samples_of_unknown_events", 1, || {
+                "the report does not list the event of these samples, so they were left out".to_owned()
+            }),
+        }
+    }
+
+    fn location(&mut self, message: Value<'a>) -> LocationId {
+        *self.locations.entry(message.bytes()).or_insert_with(|| {
+            let Recording { profile, strings, .. } = &mut self.recording;
+            let address = get(message, frame::ADDRESS).uint();
+            let Some(file) = optional(message, frame::FILE).and_then(|id| self.files.get(&id.uint())) else {
+                return profile.location_at(ModuleId::UNKNOWN, address);
+            };
+            let index = optional(message, frame::SYMBOL).and_then(|index| usize::try_from(index.int32()).ok());
+            let text = |names: &[Value<'a>]| index.and_then(|index| names.get(index)).map(|name| name.text());
+            let Some(name) = text(&file.symbols).filter(|name| !name.is_empty()) else {
+                return profile.location_at(file.module, address);
+            };
+            let system_name = strings.intern(&text(&file.mangled_symbols).unwrap_or_default());
+            let function = profile.function(strings.intern(&demangle(&name)), system_name, file.module);
+            profile.add_location(file.module, address, [function.into()])
+        })
+    }
+}
