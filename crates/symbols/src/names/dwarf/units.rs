@@ -1,0 +1,92 @@
+//! The units of one file, and references from one to another.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use gimli::{AttributeValue, DebugInfoOffset, UnitOffset};
+
+use super::{Dwarf, Reader, Unit};
+
+/// An entry reaches its name in two references, through its origin and its declaration. More allows for dwz.
+const MOST_REFERENCES: u32 = 8;
+
+pub struct Units<'a> {
+    pub dwarf: Arc<Dwarf<'a>>,
+    supplement: Option<Box<Units<'a>>>,
+    /// The offset of each unit, and the unit itself once another has referred to it.
+    all: OnceLock<Vec<(usize, OnceLock<Option<Box<Unit<'a>>>>)>>,
+    /// Whether a reference led beyond the part of `.debug_info` that was loaded.
+    pub looked_past_end: AtomicBool,
+}
+
+impl<'a> Units<'a> {
+    pub fn new(dwarf: impl Into<Arc<Dwarf<'a>>>) -> Self {
+        let dwarf = dwarf.into();
+        let supplement = dwarf.sup.clone().map(|supplement| Box::new(Self::new(supplement)));
+        Self { dwarf, supplement, all: OnceLock::new(), looked_past_end: AtomicBool::new(false) }
+    }
+
+    pub fn parse(&self, offset: usize) -> Option<Unit<'a>> {
+        self.dwarf.unit(self.dwarf.unit_header(DebugInfoOffset(offset)).ok()?).ok()
+    }
+
+    pub fn offsets(&self) -> impl Iterator<Item = usize> {
+        self.dwarf.units().map_while(Result::ok).map(|header| header.offset().0)
+    }
+
+    fn entry_at(&self, offset: DebugInfoOffset) -> Option<(UnitIn<'_, 'a>, UnitOffset)> {
+        let all = self.all.get_or_init(|| self.offsets().map(|start| (start, OnceLock::new())).collect());
+        let (start, unit) = &all[all.partition_point(|(start, _)| *start <= offset.0).checked_sub(1)?];
+        let unit = unit.get_or_init(|| self.parse(*start).map(Box::new)).as_deref()?;
+        let entry = offset.to_unit_offset(&unit.header);
+        self.looked_past_end.fetch_or(entry.is_none(), Ordering::Relaxed);
+        Some((UnitIn { units: self, unit }, entry?))
+    }
+}
+
+/// A unit with the file that it is in.
+#[derive(Clone, Copy)]
+pub struct UnitIn<'u, 'a> {
+    pub units: &'u Units<'a>,
+    pub unit: &'u Unit<'a>,
+}
+
+impl<'u, 'a> UnitIn<'u, 'a> {
+    pub fn string(self, value: AttributeValue<Reader<'a>>) -> Option<&'a [u8]> {
+        Some(self.units.dwarf.attr_string(self.unit, value).ok()?.slice())
+    }
+
+    /// The linker's name for the function at an entry, or else its plain name.
+    pub fn function_name(self, entry: UnitOffset) -> Option<&'a [u8]> {
+        let (mut next, mut plain) = (Some((self, entry)), None);
+        for _ in 0..MOST_REFERENCES {
+            let Some((unit, entry)) = next.take() else { break };
+            let Ok(entry) = unit.unit.entry(entry) else { break };
+            for attribute in entry.attrs() {
+                match attribute.name() {
+                    gimli::DW_AT_linkage_name | gimli::DW_AT_MIPS_linkage_name => {
+                        // In C this is an assembler alias, such as glibc's `__GI_` names.
+                        let name = unit.string(attribute.value());
+                        if name.is_some_and(|name| name.starts_with(b"_Z") || name.starts_with(b"_R")) {
+                            return name;
+                        }
+                        plain = plain.or(name);
+                    }
+                    gimli::DW_AT_name => plain = unit.string(attribute.value()).or(plain),
+                    gimli::DW_AT_abstract_origin | gimli::DW_AT_specification => next = unit.follow(attribute.value()),
+                    _ => {}
+                }
+            }
+        }
+        plain
+    }
+
+    fn follow(self, reference: AttributeValue<Reader<'a>>) -> Option<(Self, UnitOffset)> {
+        match reference {
+            AttributeValue::UnitRef(entry) => Some((self, entry)),
+            AttributeValue::DebugInfoRef(offset) => self.units.entry_at(offset),
+            AttributeValue::DebugInfoRefSup(offset) => self.units.supplement.as_ref()?.entry_at(offset),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! The rules that one thread has looked up so far.
+
+use proftrace_model::{Arch, ModuleId, ModuleKind};
+use rustc_hash::FxHashMap;
+
+use super::cfi::Context;
+use super::registers::Abi;
+use super::rule::{Row, Rule};
+use crate::Binaries;
+
+#[derive(Default)]
+pub struct RuleCache {
+    rules: FxHashMap<(u64, ModuleId, Arch), Rule>,
+    rows: Vec<Row>,
+    context: Context,
+}
+
+impl RuleCache {
+    /// The rule for one of a module's own addresses.
+    #[inline]
+    pub fn rule(&mut self, binaries: &Binaries, abi: &Abi, module: ModuleId, address: u64) -> Rule {
+        match self.rules.get(&(address, module, abi.arch)) {
+            Some(&rule) => rule,
+            None => self.look_up(binaries, abi, module, address),
+        }
+    }
+
+    pub fn row(&self, index: u32) -> &Row {
+        &self.rows[index as usize]
+    }
+
+    #[cold]
+    fn look_up(&mut self, binaries: &Binaries, abi: &Abi, module: ModuleId, address: u64) -> Rule {
+        if binaries.slot(module).is_some_and(|slot| slot.module.kind == ModuleKind::Anonymous) {
+            return Rule::Unknown;
+        }
+        let located =
+            binaries.locate(module, address).filter(|(binary, _)| binary.image.layout.arch() == Some(abi.arch));
+        let rule = located.map_or(Rule::MissingBinary, |(binary, linked)| {
+            match binary.row(&binaries.finder, abi, linked, &mut self.context) {
+                Some(row) if row.is_outermost() => Rule::Outermost,
+                Some(row) => row.to_offsets(abi).map(Rule::Offsets).unwrap_or_else(|| {
+                    self.rows.push(row);
+                    Rule::Row(self.rows.len() as u32 - 1)
+                }),
+                None if binary.image.layout.has_code() => Rule::Unknown,
+                None => Rule::MissingBinary,
+            }
+        });
+        self.rules.insert((address, module, abi.arch), rule);
+        rule
+    }
+}

@@ -1,0 +1,75 @@
+//! Stepping out of code that has no unwind rule, such as what a JIT compiler made.
+//!
+//! The frame pointer may hold anything there, so a step counts only if it lands just after a call instruction.
+
+use proftrace_model::{Arch, StackEnd};
+
+use super::Walk;
+use super::code::{self, Call};
+use super::cursor::Step;
+use super::rule::{Row, Rule};
+use crate::binaries::Binary;
+
+/// How far into a function without a rule the direct call that entered it is still recognized.
+const LONGEST_LEAF: u64 = 0x200;
+
+impl<'a> Walk<'a> {
+    /// Steps out of the frame whose instruction is at `address` in the process.
+    pub(super) fn step_without_rule(&mut self, address: u64, was_interrupted: bool) -> Step {
+        if let Some((binary, linked)) = self.locate(address) {
+            if !was_interrupted && binary.starts_threads(linked) {
+                return Err(StackEnd::Whole);
+            }
+            if was_interrupted && let Some(row) = self.row_of_leaf(binary, linked) {
+                let return_address = self.cursor.apply_row(&row)?;
+                return self.check_return_address(return_address, false);
+            }
+        }
+        let abi = self.cursor.abi;
+        let record = self.cursor.register(abi.frame_pointer())?;
+        // Compilers for 32-bit ARM do not agree on the layout of a frame record.
+        if abi.arch == Arch::Arm || record < self.cursor.stack_pointer || !record.is_multiple_of(abi.word_size as u64) {
+            return Err(StackEnd::NoRule);
+        }
+        let return_address = self.cursor.apply_frame_record(record)?;
+        self.check_return_address(return_address, true)
+    }
+
+    /// The row of an interrupted function that has no frame record at the moment.
+    fn row_of_leaf(&mut self, binary: &Binary, address: u64) -> Option<Row> {
+        let abi = self.cursor.abi;
+        code::row_outside_record(&binary.image, abi, address).or_else(|| {
+            let on_entry = abi.link.is_none().then(|| self.cursor.read(self.cursor.stack_pointer).ok())??;
+            let (caller, linked) = self.locate(on_entry)?;
+            let Call::Direct(callee) = code::call_before(&caller.image, abi.arch, linked)? else { return None };
+            let entered_here = std::ptr::eq(caller, binary) && address.wrapping_sub(callee) < LONGEST_LEAF;
+            (entered_here && !code::saves_frame_pointer(&binary.image, callee)).then(|| Row::on_entry(abi))
+        })
+    }
+
+    /// Passes on a return address that came from no exact rule, unless the code before it speaks against it.
+    pub(super) fn check_return_address(&mut self, raw: u64, from_record: bool) -> Step {
+        let address = self.code_address(raw).ok_or(StackEnd::NoRule)?;
+        let Some((binary, linked)) = self.locate(address).filter(|(binary, _)| binary.image.layout.has_code()) else {
+            return Ok(address);
+        };
+        let is_sound = match code::call_before(&binary.image, self.cursor.abi.arch, linked) {
+            // If the callee has a rule and a record of its own, the record is that callee's, and a frame was skipped.
+            Some(Call::Direct(callee)) if from_record && code::saves_frame_pointer(&binary.image, callee) => {
+                self.rule_at(address.wrapping_add(callee.wrapping_sub(linked))) == Rule::Unknown
+            }
+            Some(_) => true,
+            // Nothing calls the code to which a signal handler or a coroutine's first function returns.
+            None => match self.rule_at(address.wrapping_sub(1)) {
+                Rule::Row(index) => self.cache.row(index).is_signal,
+                rule => rule == Rule::Outermost,
+            },
+        };
+        if is_sound { Ok(address) } else { Err(StackEnd::NoRule) }
+    }
+
+    fn locate(&mut self, address: u64) -> Option<(&'a Binary, u64)> {
+        let mapping = self.mapping_at(address)?;
+        self.binaries.locate(mapping.module, mapping.to_module_address(address))
+    }
+}
