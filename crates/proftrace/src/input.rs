@@ -98,7 +98,12 @@ impl InputOptions {
         if self.start.is_none() && self.end.is_none() {
             return Ok(None);
         }
-        let span = recording.span.as_ref().context("it has no times, so --start and --end cannot apply")?;
+        let is_timed = !recording.trace.is_empty() || recording.profile.events.iter().any(|event| event.timed);
+        let span = recording
+            .span
+            .as_ref()
+            .filter(|_| is_timed)
+            .context("it has no times, so --start and --end cannot apply")?;
         let at = |offset: Nanos| span.start.saturating_add(offset);
         let window = at(self.start.unwrap_or(0))..self.end.map_or(Nanos::MAX, at);
         ensure!(!window.is_empty(), "--end must come after --start");

@@ -103,7 +103,7 @@ impl<'p> Decoder<'_, 'p> {
         let time = fields.time as Nanos;
         let space = machine.space_at(tasks, fields.pid, time);
 
-        let given = self.read_chain(record, attr, &fields);
+        let given = self.context.read_chain(record, attr, &fields, &mut self.chain);
         let unwound = arch.and_then(|arch| self.unwinder.unwind(binaries, space, arch, attr, &fields, &mut self.chain));
         self.locations.clear();
         machine.locate(space, time, &self.chain, |module, address| {
@@ -149,11 +149,31 @@ impl<'p> Decoder<'_, 'p> {
         Some(())
     }
 
-    /// Fills `self.chain` with the addresses that the file gives for a sample, in the kernel's form with marks.
     #[inline]
-    fn read_chain(&mut self, record: &Record<'_>, attr: &Attr, fields: &SampleRecord<'_>) -> StackEnd {
-        let Context { file, index, stack_tables, .. } = *self.context;
-        let chain = &mut self.chain;
+    fn thread(&mut self, pid: i32, tid: i32, time: Nanos) -> ThreadId {
+        let tasks = self.context.tasks;
+        let in_process =
+            |&thread: &ThreadId| tasks.processes[tasks.threads[thread].process].pid == pid.into() || tid == -1;
+        tasks.thread_at(tid.into(), time).filter(in_process).unwrap_or_else(|| {
+            *self.new_thread_ids.entry((pid, tid)).or_insert_with(|| {
+                self.out.new_threads.push((pid, tid, time));
+                ThreadId::from_index(tasks.threads.len() + self.out.new_threads.len() - 1)
+            })
+        })
+    }
+}
+
+impl Context<'_> {
+    /// Fills `chain` with the addresses that the file gives for a sample, in the kernel's form with marks.
+    #[inline]
+    pub fn read_chain(
+        &self,
+        record: &Record<'_>,
+        attr: &Attr,
+        fields: &SampleRecord<'_>,
+        chain: &mut Vec<u64>,
+    ) -> StackEnd {
+        let Context { file, index, stack_tables, .. } = *self;
         chain.clear();
         chain.push(Mode::of(record).mark());
         chain.extend(fields.callchain.iter());
@@ -194,18 +214,5 @@ impl<'p> Decoder<'_, 'p> {
             _ if depth == limit && !attr.samples(sample::STACK_USER) => StackEnd::TooDeep,
             _ => StackEnd::Given,
         }
-    }
-
-    #[inline]
-    fn thread(&mut self, pid: i32, tid: i32, time: Nanos) -> ThreadId {
-        let tasks = self.context.tasks;
-        let in_process =
-            |&thread: &ThreadId| tasks.processes[tasks.threads[thread].process].pid == pid.into() || tid == -1;
-        tasks.thread_at(tid.into(), time).filter(in_process).unwrap_or_else(|| {
-            *self.new_thread_ids.entry((pid, tid)).or_insert_with(|| {
-                self.out.new_threads.push((pid, tid, time));
-                ThreadId::from_index(tasks.threads.len() + self.out.new_threads.len() - 1)
-            })
-        })
     }
 }

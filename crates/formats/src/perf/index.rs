@@ -114,7 +114,7 @@ impl<'a> Index<'a> {
         self.sample_count += 1;
     }
 
-    fn add_other(&mut self, file: &mut PerfFile<'_>, record: &Record<'_>) -> Option<()> {
+    pub fn add_other(&mut self, file: &mut PerfFile<'_>, record: &Record<'_>) -> Option<()> {
         let mut fields = record.fields();
         match record.kind {
             record::CALLCHAIN_DEFERRED => {

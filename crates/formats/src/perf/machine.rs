@@ -14,6 +14,7 @@ use super::sample::{Mode, SampleRecord};
 use super::sideband::{Change, Mmap};
 
 pub const KERNEL_PATH: &str = "[kernel.kallsyms]";
+pub const VDSO_PATH: &str = "[vdso]";
 /// simpleperf sets this bit on JIT code, whose symbols have run-time addresses.
 const PROT_JIT_SYMFILE: u32 = 0x4000;
 
@@ -21,6 +22,7 @@ const PROT_JIT_SYMFILE: u32 = 0x4000;
 pub struct Machine {
     /// Build ids that the file lists apart from its mappings.
     build_ids: FxHashMap<String, BuildId>,
+    has_two_vdsos: bool,
     spaces: FxHashMap<ProcessId, AddressSpace>,
     kernel_modules: AddressSpace,
     kernel: ModuleId,
@@ -28,8 +30,13 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn new(build_ids: impl IntoIterator<Item = (String, BuildId)>) -> Self {
-        Self { build_ids: build_ids.into_iter().collect(), ..Self::default() }
+    pub fn new(arch: Option<Arch>, build_ids: impl IntoIterator<Item = (String, BuildId)>) -> Self {
+        // Only x86-64 kernels are known to map no 64-bit vDSO low in memory.
+        Self {
+            build_ids: build_ids.into_iter().collect(),
+            has_two_vdsos: arch == Some(Arch::X86_64),
+            ..Self::default()
+        }
     }
 
     /// Applies a record. Call it in the order of time. For a mapping, it returns the module.
@@ -94,6 +101,9 @@ impl Machine {
         };
         if path.is_empty() || path == "//anon" {
             path = "[anon]";
+        } else if path == VDSO_PATH && mmap.start >> 32 == 0 && self.has_two_vdsos {
+            // A 64-bit kernel gives 32-bit processes another image under the same name.
+            path = "[vdso32]";
         }
         let listed = self.build_ids.get(if kind == ModuleKind::Kernel { KERNEL_PATH } else { path });
         let build_id = mmap.build_id.as_ref().or(listed).cloned();

@@ -27,10 +27,10 @@ mod symbol_files;
 mod writer;
 
 pub use attr::{ATTR_BYTES, Attr, generic_events};
-pub use embedded::encode as encode_symbols;
+pub use embedded::name_and_encode;
 pub use events::{EventDescription, Events, Trailer};
 pub(crate) use file::sniff;
-pub use machine::{ChainUnwinder, KERNEL_PATH, Machine};
+pub use machine::{ChainUnwinder, KERNEL_PATH, Machine, VDSO_PATH};
 pub use off_cpu::{OFF_CPU_EVENT, add_off_cpu_event};
 pub(crate) use read::read;
 pub use records::Record;

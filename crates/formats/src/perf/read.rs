@@ -32,20 +32,7 @@ pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
     file.name_events();
     describe(&file, &index, &mut recording);
 
-    let stored_symbols = symbol_files::of(&file);
-    let mut machine = replay(&file, &index.sideband, &stored_symbols, &mut recording);
-    let generated = map_generated_kernel_code(&index.sideband, &mut machine, &mut recording);
-    let mut binaries = Binaries::new(search_options(input, options, &file, &index, &recording));
-    binaries.track(&recording.profile.modules);
-    if !index.kallsyms.is_empty() {
-        let kernel = recording.profile.modules.entries().filter(|(_, module)| module.is_kernel());
-        let table = SymbolTable::from_kallsyms(&index.kallsyms);
-        kernel.for_each(|(id, _)| binaries.provide_symbols(id, table.clone()));
-    }
-    for files in [&stored_symbols, &generated] {
-        symbol_files::provide(files, &recording.profile.modules, &mut binaries);
-    }
-
+    let (machine, binaries) = reconstruct(input, options, &file, &index, &mut recording);
     let context = Context {
         file: &file,
         index: &index,
@@ -77,8 +64,32 @@ pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
     Ok(recording)
 }
 
+/// Replays the records other than samples, and hands the names that the file carries to the binaries.
+pub fn reconstruct(
+    input: &Input,
+    options: &ReadOptions,
+    file: &PerfFile<'_>,
+    index: &Index<'_>,
+    recording: &mut Recording,
+) -> (Machine, Binaries) {
+    let stored_symbols = symbol_files::of(file);
+    let mut machine = replay(file, &index.sideband, &stored_symbols, recording);
+    let generated = map_generated_kernel_code(&index.sideband, &mut machine, recording);
+    let mut binaries = Binaries::new(search_options(input, options, file, index, recording));
+    binaries.track(&recording.profile.modules);
+    if !index.kallsyms.is_empty() {
+        let kernel = recording.profile.modules.entries().filter(|(_, module)| module.is_kernel());
+        let table = SymbolTable::from_kallsyms(&index.kallsyms);
+        kernel.for_each(|(id, _)| binaries.provide_symbols(id, table.clone()));
+    }
+    for files in [&stored_symbols, &generated] {
+        symbol_files::provide(files, &recording.profile.modules, &mut binaries);
+    }
+    (machine, binaries)
+}
+
 /// The other files of a folder that `perf record --threads` wrote, each a stream of records with no header.
-fn sibling_streams(input: &Input, file: &PerfFile<'_>, recording: &mut Recording) -> Result<Vec<Input>> {
+pub fn sibling_streams(input: &Input, file: &PerfFile<'_>, recording: &mut Recording) -> Result<Vec<Input>> {
     let Some(folder) = input.folder() else {
         recording.problems.damage("missing_files", file.features.contains_key(&feature::DIR_FORMAT).into(), || {
             "this is one file of a `perf record --threads` folder, and the samples are in the others; open the folder".to_owned()
@@ -122,7 +133,7 @@ fn replay(
     recording: &mut Recording,
 ) -> Machine {
     let stored_ids = stored_symbols.iter().filter_map(|stored| Some((stored.path.clone(), stored.build_id.clone()?)));
-    let mut machine = Machine::new(features::build_ids(file).into_iter().chain(stored_ids));
+    let mut machine = Machine::new(features::arch(file), features::build_ids(file).into_iter().chain(stored_ids));
     for record in sideband {
         machine.apply(recording, &record.change, record.time());
         if let (Change::Switch { .. }, Some((pid, tid))) = (&record.change, record.trailer.pid_and_tid) {
@@ -183,7 +194,7 @@ fn switch_ins(sideband: &[Sideband], recording: &Recording) -> Vec<(ThreadId, Na
     sideband.iter().filter_map(switch_in).collect()
 }
 
-fn name_locations(file: &PerfFile<'_>, options: &ReadOptions, binaries: &Binaries, recording: &mut Recording) {
+pub fn name_locations(file: &PerfFile<'_>, options: &ReadOptions, binaries: &Binaries, recording: &mut Recording) {
     let stored = file.feature(feature::PROFTRACE_SYMBOLS).filter(|_| file.is_own);
     let embedded =
         stored.map_or(Ok(Embedded::default()), |content| Embedded::open(content, recording)).unwrap_or_else(|error| {

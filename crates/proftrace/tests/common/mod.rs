@@ -1,6 +1,8 @@
 //! Runs the real binary in a scratch folder.
 #![allow(dead_code, reason = "each test program uses its own part of this module")]
 
+pub mod perf_file;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -10,6 +12,12 @@ pub const PROFTRACE: &str = env!("CARGO_BIN_EXE_proftrace");
 /// A file under `tests/`.
 pub fn fixture(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(path)
+}
+
+/// A file of the public test data, which is not part of the project.
+pub fn shared(path: &str) -> PathBuf {
+    Path::new(&std::env::var_os("PROFTRACE_SHARED").expect("set PROFTRACE_SHARED to the folder that holds corpus/"))
+        .join(path)
 }
 
 pub struct Scratch(tempfile::TempDir);
@@ -59,6 +67,17 @@ impl Scratch {
         let message = String::from_utf8_lossy(&output.stderr).into_owned();
         assert_eq!(output.status.code(), Some(1), "{message}");
         message
+    }
+
+    /// Runs a copy of proftrace as an ordinary user, who is given the folder. It needs root.
+    #[cfg(unix)]
+    pub fn as_nobody(&self, arguments: &[&str]) -> Output {
+        use std::os::unix::process::CommandExt;
+        const NOBODY: u32 = 65534;
+        // Another process makes the copy, so that no thread of this one can inherit it while it is open for writing.
+        self.tool("cp", &[PROFTRACE, "proftrace"]);
+        self.tool("chown", &["-R", &NOBODY.to_string(), "."]);
+        self.command(self.path("proftrace")).args(arguments).uid(NOBODY).gid(NOBODY).output().unwrap()
     }
 
     /// Runs proftrace with `--json` added.

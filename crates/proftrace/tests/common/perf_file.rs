@@ -50,7 +50,8 @@ impl PerfFile {
     }
 
     pub fn pack(&self, fields: &[Field<'_>]) -> Vec<u8> {
-        let ordered = |bytes: &[u8]| if self.big_endian { bytes.iter().rev().copied().collect() } else { bytes.to_vec() };
+        let ordered =
+            |bytes: &[u8]| if self.big_endian { bytes.iter().rev().copied().collect() } else { bytes.to_vec() };
         let one = |field: &Field<'_>| match *field {
             U16(value) => ordered(&value.to_le_bytes()),
             U32(value) => ordered(&value.to_le_bytes()),
@@ -71,7 +72,14 @@ impl PerfFile {
         self
     }
 
-    pub fn sideband(&mut self, kind: u32, misc: u16, (pid, tid): (u32, u32), time: u64, fields: &[Field<'_>]) -> &mut Self {
+    pub fn sideband(
+        &mut self,
+        kind: u32,
+        misc: u16,
+        (pid, tid): (u32, u32),
+        time: u64,
+        fields: &[Field<'_>],
+    ) -> &mut Self {
         let trailer = [U32(pid), U32(tid), U64(time), U64(1)];
         self.record(kind, misc, &[fields, if self.sample_id_all { &trailer } else { &[] }].concat())
     }
@@ -100,8 +108,20 @@ impl PerfFile {
     }
 
     /// `rest` is what follows the period.
-    pub fn sample_with(&mut self, event: u64, task: (u32, u32), time: u64, period: u64, ip: u64, rest: &[Field<'_>]) -> &mut Self {
-        self.record(9, 2, &[&[U64(event + 1), U64(ip), U32(task.0), U32(task.1), U64(time), U64(period)], rest].concat())
+    pub fn sample_with(
+        &mut self,
+        event: u64,
+        task: (u32, u32),
+        time: u64,
+        period: u64,
+        ip: u64,
+        rest: &[Field<'_>],
+    ) -> &mut Self {
+        self.record(
+            9,
+            2,
+            &[&[U64(event + 1), U64(ip), U32(task.0), U32(task.1), U64(time), U64(period)], rest].concat(),
+        )
     }
 
     pub fn feature(&mut self, id: u32, fields: &[Field<'_>]) -> &mut Self {
@@ -124,7 +144,15 @@ impl PerfFile {
         let flags = if self.sample_id_all { SAMPLE_ID_ALL } else { 0 };
         let flags = if self.big_endian { flags.reverse_bits() } else { flags };
         let size = self.attr_size as u32;
-        let mut attr = self.pack(&[U32(kind), U32(size), U64(config), U64(1), U64(self.sample_type), U64(self.read_format), U64(flags)]);
+        let mut attr = self.pack(&[
+            U32(kind),
+            U32(size),
+            U64(config),
+            U64(1),
+            U64(self.sample_type),
+            U64(self.read_format),
+            U64(flags),
+        ]);
         attr.resize(self.attr_size, 0);
         attr
     }
@@ -134,18 +162,28 @@ impl PerfFile {
     }
 
     pub fn as_pipe(&self) -> Vec<u8> {
-        let attrs = self.events.iter().zip(1..).map(|(&event, id)| self.encode(64, 0, &[Bytes(&self.attr(event)), U64(id)]));
-        let features = self.features.iter().map(|(id, content)| self.encode(80, 0, &[U64((*id).into()), Bytes(content)]));
-        [self.pack(&[self.magic(), U64(16)])].into_iter().chain(attrs).chain(features).chain(self.records.clone()).flatten().collect()
+        let attrs =
+            self.events.iter().zip(1..).map(|(&event, id)| self.encode(64, 0, &[Bytes(&self.attr(event)), U64(id)]));
+        let features =
+            self.features.iter().map(|(id, content)| self.encode(80, 0, &[U64((*id).into()), Bytes(content)]));
+        [self.pack(&[self.magic(), U64(16)])]
+            .into_iter()
+            .chain(attrs)
+            .chain(features)
+            .chain(self.records.clone())
+            .flatten()
+            .collect()
     }
 
     pub fn as_file(&self) -> Vec<u8> {
         let ids: Vec<u8> = (1..=self.events.len() as u64).flat_map(|id| self.pack(&[U64(id)])).collect();
-        let entry = |(&event, index): (&(u32, u64), u64)| self.pack(&[Bytes(&self.attr(event)), U64(104 + 8 * index), U64(8)]);
+        let entry =
+            |(&event, index): (&(u32, u64), u64)| self.pack(&[Bytes(&self.attr(event)), U64(104 + 8 * index), U64(8)]);
         let attrs: Vec<u8> = self.events.iter().zip(0..).flat_map(entry).collect();
         let data = self.records.concat();
         let (attrs_at, data_at) = (104 + ids.len(), 104 + ids.len() + attrs.len());
-        let mut header = [104, self.attr_size + 16, attrs_at, attrs.len(), data_at, data.len(), 0, 0, 0, 0, 0, 0].map(|word| word as u64);
+        let mut header = [104, self.attr_size + 16, attrs_at, attrs.len(), data_at, data.len(), 0, 0, 0, 0, 0, 0]
+            .map(|word| word as u64);
         let (mut table, mut offset) = (Vec::new(), data_at + data.len() + 16 * self.features.len());
         for (id, content) in &self.features {
             header[8 + *id as usize / 64] |= 1 << (id % 64);

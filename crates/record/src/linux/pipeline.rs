@@ -1,11 +1,12 @@
 //! Takes the kernel's records in order, unwinds their stacks, and writes the file.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use proftrace_formats::perf::abi::{feature, record};
 use proftrace_formats::perf::{
     ChainUnwinder, Change, Events, Features, FileWriter, Machine, Mmap, Mode, Record, SampleRecord, Sideband, Trailer,
-    encode, encode_symbols,
+    VDSO_PATH, encode, name_and_encode,
 };
 use proftrace_model::{BuildId, ModuleKind, Nanos, Problems, Recording, StackEnd};
 use proftrace_symbols::{Binaries, Image, SearchOptions};
@@ -14,7 +15,8 @@ use rustc_hash::FxHashMap;
 use super::counter::Counter;
 use super::host;
 
-const VDSO: &str = "[vdso]";
+/// Device, inode, inode generation and path.
+type FileKey = ((u32, u32), u64, u64, String);
 
 pub struct Pipeline {
     writer: FileWriter,
@@ -24,8 +26,8 @@ pub struct Pipeline {
     binaries: Binaries,
     unwinder: ChainUnwinder,
     chain: Vec<u64>,
-    /// For files whose build id the kernel did not give, by device, inode and path.
-    build_ids: FxHashMap<((u32, u32), u64, u64, String), Option<BuildId>>,
+    /// For files whose build id the kernel did not give.
+    build_ids: FxHashMap<FileKey, Option<BuildId>>,
     reported_losses: FxHashMap<u32, u64>,
     pub samples: u64,
 }
@@ -35,7 +37,7 @@ impl Pipeline {
         Self {
             writer,
             recording: Recording { problems, ..Recording::default() },
-            machine: Machine::default(),
+            machine: Machine::new(host::arch(), []),
             binaries: Binaries::new(SearchOptions { recorded_here: true, ..SearchOptions::default() }),
             unwinder: ChainUnwinder::default(),
             chain: Vec::new(),
@@ -108,9 +110,7 @@ impl Pipeline {
     fn add_mapping(&mut self, mut mmap: Mmap, trailer: &Trailer) {
         let mut image = None;
         if mmap.build_id.is_none() && !mmap.in_kernel {
-            // Processes of the two word sizes have different vDSOs.
-            let version = if mmap.path == VDSO { (mmap.start >> 32 != 0).into() } else { mmap.inode_generation };
-            let key = (mmap.device, mmap.inode, version, mmap.path.clone());
+            let key = (mmap.device, mmap.inode, mmap.inode_generation, self.machine.module_of(&mmap).path);
             if !self.build_ids.contains_key(&key) {
                 image = self.open(&mmap);
                 self.build_ids.extend(image.as_ref().map(|image| (key.clone(), image.build_id())));
@@ -134,7 +134,7 @@ impl Pipeline {
 
     fn open(&self, mmap: &Mmap) -> Option<Image> {
         let module = Some(self.machine.module_of(mmap)).filter(|module| module.kind == ModuleKind::File)?;
-        if mmap.path == VDSO && (mmap.start >> 32 != 0) == cfg!(target_pointer_width = "64") {
+        if module.path == VDSO_PATH {
             return Image::own_vdso();
         }
         Image::of_process(mmap.pid as u32, module.placement.start..module.placement.end, &module)
@@ -142,7 +142,7 @@ impl Pipeline {
 
     /// The kernel reports a loss only with the next record that fits, so those at the very end have none.
     pub fn add_unreported_losses(&mut self, counters: &[Counter], now: Nanos) {
-        let mut lost: std::collections::BTreeMap<u32, (u64, u64)> = Default::default();
+        let mut lost: BTreeMap<u32, (u64, u64)> = BTreeMap::new();
         for counter in counters {
             lost.entry(counter.cpu).or_insert((counter.id, 0)).1 += counter.lost().unwrap_or(0);
         }
@@ -172,14 +172,10 @@ impl Pipeline {
     /// Names every sampled address, completes the file and returns its size.
     pub fn finish(mut self) -> io::Result<u64> {
         self.writer.flush()?;
-        let as_mapped = self.recording.profile.modules.to_vec();
-        self.binaries.name_locations(&mut self.recording);
-        let mut sampled = vec![false; as_mapped.len()];
-        self.recording.profile.locations.iter().for_each(|location| sampled[location.module.0 as usize] = true);
-        let sampled_modules = as_mapped.iter().zip(sampled).filter_map(|(module, sampled)| sampled.then_some(module));
-        self.writer.finish(Features::from([
-            (feature::BUILD_ID, encode::build_id_feature(sampled_modules)),
-            (feature::PROFTRACE_SYMBOLS, encode_symbols(&self.recording, &as_mapped)?),
-        ]))
+        let profile = &self.recording.profile;
+        let sampled: BTreeSet<_> = profile.locations.iter().map(|location| location.module).collect();
+        let build_ids = encode::build_id_feature(sampled.into_iter().map(|module| &profile.modules[module]));
+        let symbols = name_and_encode(&mut self.recording, &self.binaries)?;
+        self.writer.finish(Features::from([(feature::BUILD_ID, build_ids), (feature::PROFTRACE_SYMBOLS, symbols)]))
     }
 }
