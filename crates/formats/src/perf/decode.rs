@@ -9,10 +9,11 @@ use rustc_hash::FxHashMap;
 
 use super::abi::{branch, context, event_type, flag, misc, sample};
 use super::attr::Attr;
+use super::chain::ChainUnwinder;
 use super::file::PerfFile;
 use super::hiperf::StackTables;
 use super::index::{Index, Part, stand_in_time};
-use super::machine::{ChainUnwinder, Machine};
+use super::machine::Machine;
 use super::records::Record;
 use super::sample::{Mode, SampleRecord};
 use crate::tracepoint::RawSample;

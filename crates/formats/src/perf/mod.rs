@@ -5,6 +5,7 @@
 
 pub mod abi;
 mod attr;
+mod chain;
 mod decode;
 pub mod dump;
 mod embedded;
@@ -27,10 +28,11 @@ mod symbol_files;
 mod writer;
 
 pub use attr::{ATTR_BYTES, Attr, generic_events};
+pub use chain::ChainUnwinder;
 pub use embedded::name_and_encode;
 pub use events::{EventDescription, Events, Trailer};
 pub(crate) use file::sniff;
-pub use machine::{ChainUnwinder, KERNEL_PATH, Machine, VDSO_PATH};
+pub use machine::{KERNEL_PATH, Machine, VDSO_PATH};
 pub use off_cpu::{OFF_CPU_EVENT, add_off_cpu_event};
 pub(crate) use read::read;
 pub use records::Record;

@@ -5,12 +5,13 @@ use proftrace_symbols::{Binaries, SearchOptions, SymbolTable};
 use rayon::prelude::*;
 
 use super::abi::{feature, flag, sample};
+use super::chain::ChainUnwinder;
 use super::decode::{Context, decode};
 use super::embedded::Embedded;
 use super::file::PerfFile;
 use super::hiperf::StackTables;
 use super::index::Index;
-use super::machine::{ChainUnwinder, Machine, thread_of};
+use super::machine::{Machine, thread_of};
 use super::sideband::{Change, Mmap, Sideband};
 use super::symbol_files::{self, SymbolFile};
 use super::{features, losses, merge, off_cpu, simpleperf};

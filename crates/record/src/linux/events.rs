@@ -54,7 +54,7 @@ pub fn resolve(names: &[String]) -> Result<(Vec<Event>, Option<Tracefs>)> {
     let (mut events, mut tracefs) = (Vec::<Event>::new(), None);
     for spelled in names {
         let (name, exclusions) = match spelled.rsplit_once(':') {
-            Some((name, "u")) => (name, flag::EXCLUDE_KERNEL),
+            Some((name, "u")) => (name, flag::EXCLUDE_KERNEL | flag::EXCLUDE_CALLCHAIN_KERNEL),
             Some((name, "k")) => (name, flag::EXCLUDE_USER),
             _ => (spelled, 0),
         };

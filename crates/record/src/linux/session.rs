@@ -81,7 +81,7 @@ impl Session {
                 Err(refusal) => return Err(refusal),
             };
             tracked_cpus.extend(cpus);
-            let lost_kernel = attr.has(flag::EXCLUDE_KERNEL) && event.exclusions != flag::EXCLUDE_KERNEL;
+            let lost_kernel = attr.has(flag::EXCLUDE_KERNEL) && event.exclusions & flag::EXCLUDE_KERNEL == 0;
             problems.note("kernel_not_sampled", lost_kernel.into(), || {
                 "time spent in the kernel is left out; record as root or with kernel.perf_event_paranoid=1 to include it".to_owned()
             });
@@ -197,7 +197,7 @@ fn open_everywhere(attr: &mut Attr, event: &Event, watches: &[Watch], cpus: &[u3
                 libc::EINVAL if can_change && attr.read_format != 0 => attr.read_format = 0,
                 libc::EINVAL if can_change && attr.has(flag::BUILD_ID) => attr.flags &= !flag::BUILD_ID,
                 libc::EACCES if can_change && !attr.has(flag::EXCLUDE_KERNEL) && !event.needs_kernel() => {
-                    attr.flags |= flag::EXCLUDE_KERNEL | flag::EXCLUDE_HV;
+                    attr.flags |= flag::EXCLUDE_KERNEL | flag::EXCLUDE_CALLCHAIN_KERNEL | flag::EXCLUDE_HV;
                 }
                 _ => return Err(explain_refusal(&cause, &event.name, scope, event.needs_kernel())),
             }
