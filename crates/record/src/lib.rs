@@ -1,5 +1,7 @@
 //! Recorders. Each one leaves a file that the readers open like any other.
 
+#[cfg(target_os = "linux")]
+pub mod chrome;
 pub mod device;
 #[cfg(target_os = "linux")]
 pub mod linux;

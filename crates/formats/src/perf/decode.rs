@@ -154,7 +154,7 @@ impl<'p> Decoder<'_, 'p> {
     fn thread(&mut self, pid: i32, tid: i32, time: Nanos) -> ThreadId {
         let tasks = self.context.tasks;
         let in_process =
-            |&thread: &ThreadId| tasks.processes[tasks.threads[thread].process].pid == pid.into() || tid == -1;
+            |&thread: &ThreadId| tasks.processes[tasks.threads[thread].process].pid == i64::from(pid) || tid == -1;
         tasks.thread_at(tid.into(), time).filter(in_process).unwrap_or_else(|| {
             *self.new_thread_ids.entry((pid, tid)).or_insert_with(|| {
                 self.out.new_threads.push((pid, tid, time));

@@ -15,6 +15,7 @@ mod features;
 mod file;
 mod hiperf;
 mod index;
+pub mod jit;
 mod losses;
 mod machine;
 mod merge;

@@ -1,6 +1,8 @@
 //! One module for each command.
 
 mod annotate;
+#[cfg(target_os = "linux")]
+mod chrome;
 mod device;
 mod diff;
 mod dump;
@@ -33,6 +35,9 @@ enum Command {
     Query(query::Query),
     Info(info::Info),
     Dump(dump::Dump),
+    #[cfg(target_os = "linux")]
+    #[command(flatten)]
+    Chrome(chrome::ChromeCommand),
     #[command(flatten)]
     Device(device::DeviceCommand),
 }
@@ -48,6 +53,8 @@ impl Cli {
             Command::Annotate(command) => command.run()?,
             Command::Query(command) => command.run()?,
             Command::Dump(command) => command.run()?,
+            #[cfg(target_os = "linux")]
+            Command::Chrome(command) => return command.run(),
             Command::Device(command) => command.run()?,
             Command::Export(command) => command.run()?,
             Command::Info(command) => command.run()?,
