@@ -1,0 +1,120 @@
+//! The kernel's ftrace events, which arrive in bundles of one CPU each and are decoded side by side.
+
+mod bundle;
+mod layouts;
+
+use proftrace_model::trace::KernelPart;
+use proftrace_model::{Gap, Nanos, Recording};
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use self::bundle::{Decoder, Summary};
+use self::layouts::Layouts;
+pub use self::layouts::holds_symbol;
+use super::clocks::GlobalClocks;
+use super::packets::Packet;
+use super::schema::packet;
+use super::sequence::Interned;
+use crate::Input;
+
+/// About how many bytes one thread decodes at a time, and how many such parts are held before they are merged.
+const PART_BYTES: usize = 512 << 10;
+const PARTS_PER_WAVE: usize = 16;
+
+struct Bundle<'a> {
+    message: &'a [u8],
+    /// An index into [`Bundles::symbols`].
+    symbols: usize,
+    /// How many times packets were lost from the bundle's sequence before it.
+    losses: u32,
+}
+
+#[derive(Default)]
+pub struct Bundles<'a> {
+    bundles: Vec<Bundle<'a>>,
+    /// The kernel symbols of each sequence, from one clearing of its state to the next.
+    symbols: Vec<Interned<'a>>,
+    /// For each sequence with bundles, its current `symbols` and its losses so far.
+    sequences: FxHashMap<u32, (usize, u32)>,
+}
+
+impl<'a> Bundles<'a> {
+    /// Takes every packet of a trace, in order.
+    #[inline]
+    pub fn add(&mut self, packet: &Packet<'a>) {
+        let is_bundle = packet.kind == packet::FTRACE_EVENTS;
+        let only_changes_state = packet.kind == 0 || packet.previous_dropped || packet.clears_state();
+        if !is_bundle && !only_changes_state {
+            return;
+        }
+        let is_new = !self.sequences.contains_key(&packet.sequence);
+        let (symbols, losses) = self.sequences.entry(packet.sequence).or_default();
+        *losses += u32::from(packet.previous_dropped && !is_new);
+        if is_new || packet.previous_dropped || packet.clears_state() {
+            *symbols = self.symbols.len();
+            self.symbols.push(Interned::default());
+        }
+        if packet.has_interned_data && (is_bundle || packet.kind == 0) {
+            self.symbols[*symbols].add(packet);
+        }
+        if is_bundle {
+            self.bundles.push(Bundle { message: packet.payload, symbols: *symbols, losses: *losses });
+        }
+    }
+
+    pub fn read(&self, input: &Input, clocks: &GlobalClocks, recording: &mut Recording) {
+        let layouts = Layouts::new(self.bundles.iter().map(|bundle| bundle.message).collect());
+        let mut size = 0;
+        let ends_part = |bundle: &Bundle<'_>| {
+            size = if size >= PART_BYTES { 0 } else { size } + bundle.message.len() + 1;
+            size >= PART_BYTES
+        };
+        let parts: Vec<_> = self.bundles.split_inclusive(ends_part).collect();
+        let decode = |bundles: &&[Bundle<'a>]| {
+            let mut decoder = Decoder::new(&layouts, clocks);
+            let read = |bundle: &Bundle<'a>| decoder.read(bundle.message, &self.symbols[bundle.symbols]);
+            let summaries: Vec<_> = bundles.iter().map(read).collect();
+            bundles.iter().for_each(|bundle| input.release(bundle.message));
+            (decoder.finish(), summaries)
+        };
+        let mut summaries = Vec::new();
+        for wave in parts.chunks(PARTS_PER_WAVE) {
+            let decoded: Vec<((KernelPart, _), _)> = wave.par_iter().map(decode).collect();
+            recording.trace.kernel.append(decoded.iter().map(|part| &part.0.0), &mut recording.strings);
+            for ((_, problems), more) in decoded {
+                recording.problems.merge(problems);
+                summaries.extend(more);
+            }
+        }
+        let gaps = self.gaps(&summaries);
+        recording.problems.warn("lost_event_stretches", gaps.len() as u64, || {
+            "a CPU's events are missing there, so no state is carried across; raise the config's buffer sizes"
+                .to_owned()
+        });
+        recording.problems.gaps.extend(gaps);
+    }
+
+    fn gaps(&self, summaries: &[Summary]) -> Vec<Gap> {
+        let Some(start) = summaries.iter().filter_map(|summary| Some(summary.times.as_ref()?.start)).min() else {
+            return Vec::new();
+        };
+        /// A CPU's last event, its sequence's losses by then, and whether an empty bundle told of more.
+        type Progress = (Option<Nanos>, u32, bool);
+        let mut cpus: FxHashMap<u32, Progress> = FxHashMap::default();
+        let mut gaps = Vec::new();
+        for (bundle, summary) in self.bundles.iter().zip(summaries) {
+            let (last, losses, lost) = cpus.entry(summary.cpu).or_insert((None, bundle.losses, false));
+            *lost |= summary.lost_events || bundle.losses > *losses;
+            *losses = bundle.losses;
+            let Some(times) = &summary.times else { continue };
+            // When a ring buffer wraps, each CPU's data starts at another time.
+            let overwritten = last.is_none() && summary.previous_end > start;
+            let since = last.unwrap_or(start);
+            if (std::mem::take(lost) || overwritten) && (last.is_some() || since < times.start) {
+                gaps.push(Gap { cpu: Some(summary.cpu), start: since.min(times.start), end: times.start, count: 0 });
+            }
+            *last = Some(times.end);
+        }
+        gaps
+    }
+}

@@ -1,0 +1,117 @@
+//! What the packets of one writer leave behind for its later packets.
+
+use proftrace_model::{Nanos, Problems, StringId, Strings, ThreadId};
+use rustc_hash::FxHashMap;
+
+use super::clocks::SequenceClocks;
+use super::message::{Field, each, field, pick};
+use super::packets::Packet;
+use super::schema::{defaults, entry, packet, track_event};
+use crate::protobuf::Fields;
+
+/// The entries of `InternedData`, by table and id.
+#[derive(Default)]
+pub struct Interned<'a>(FxHashMap<(u32, u64), Entry<'a>>);
+
+struct Entry<'a> {
+    message: &'a [u8],
+    /// The row that the entry became when it was first used.
+    row: Option<u32>,
+}
+
+impl<'a> Interned<'a> {
+    pub fn add(&mut self, packet: &Packet<'a>) {
+        for (table, value) in each(packet.bytes, packet::INTERNED_DATA).flat_map(Fields::new) {
+            let message = value.bytes();
+            self.0.insert((table, field(message, entry::IID).uint()), Entry { message, row: None });
+        }
+    }
+
+    pub fn message(&self, table: u32, iid: u64) -> Option<&'a [u8]> {
+        Some(self.0.get(&(table, iid))?.message)
+    }
+
+    pub fn text(&self, table: u32, iid: u64) -> Option<&'a [u8]> {
+        Some(field(self.message(table, iid)?, entry::TEXT).bytes())
+    }
+
+    /// Turns an entry into a row of the caller's, once.
+    #[inline]
+    pub fn row(&mut self, table: u32, iid: u64, make: impl FnOnce(&mut Self, &'a [u8]) -> Option<u32>) -> Option<u32> {
+        let &Entry { message, row } = self.0.get(&(table, iid))?;
+        row.or_else(|| {
+            let row = make(self, message)?;
+            self.0.insert((table, iid), Entry { message, row: Some(row) });
+            Some(row)
+        })
+    }
+
+    #[inline]
+    pub fn string(&mut self, table: u32, iid: u64, strings: &mut Strings) -> Option<StringId> {
+        self.row(table, iid, |_, message| Some(strings.intern_bytes(field(message, entry::TEXT).bytes()).0))
+            .map(StringId)
+    }
+}
+
+/// The part of a sequence that a writer clears now and then, so that a ring buffer stays readable.
+#[derive(Default)]
+pub struct State<'a> {
+    pub interned: Interned<'a>,
+    pub default_clock: Option<u32>,
+    /// `TrackEventDefaults`.
+    pub track_defaults: &'a [u8],
+    pub default_track: Option<u64>,
+    /// The thread of a `ThreadDescriptor` packet, which older writers use in place of a default track.
+    pub thread: Option<ThreadId>,
+    /// The monotonic time from which such writers count.
+    pub reference_micros: Nanos,
+    /// The running totals of incremental counters, by track.
+    pub counter_totals: FxHashMap<u64, (i64, f64)>,
+}
+
+#[derive(Default)]
+pub struct Sequence<'a> {
+    pub state: State<'a>,
+    pub clocks: SequenceClocks,
+    /// `PerfSampleDefaults`, which stay true when the state is lost.
+    pub perf_defaults: Field<'a>,
+    /// Packets were lost since the state was last cleared.
+    pub is_broken: bool,
+    /// The first packet of a sequence always claims that its predecessor was dropped.
+    pub has_begun: bool,
+}
+
+impl<'a> Sequence<'a> {
+    /// Applies the parts of a packet that change the sequence.
+    #[inline]
+    pub fn advance(&mut self, packet: &Packet<'a>) {
+        self.has_begun = true;
+        if packet.previous_dropped {
+            self.clocks.forget_incremental();
+        }
+        if packet.previous_dropped || packet.clears_state() {
+            self.state = State::default();
+            self.is_broken = !packet.clears_state();
+        }
+        if packet.defaults.is_set() {
+            let [clock, track, perf] =
+                pick(packet.defaults.bytes(), [defaults::CLOCK_ID, defaults::TRACK_EVENT, defaults::PERF_SAMPLE]);
+            self.state.default_clock = clock.get(Field::uint32);
+            self.state.track_defaults = track.bytes();
+            self.state.default_track = field(track.bytes(), track_event::TRACK).get(Field::uint);
+            self.perf_defaults = perf.or(self.perf_defaults);
+        }
+        if packet.has_interned_data {
+            self.state.interned.add(packet);
+        }
+    }
+}
+
+/// Counts something that is left out because it needs an earlier packet that the trace does not hold.
+pub fn count_unresolved(problems: &mut Problems) {
+    problems.warn("unresolved_packets", 1, || {
+        "they rely on earlier packets that were lost, and are left out; raise the buffer's size_kb or lower \
+         clear_period_ms"
+            .to_owned()
+    });
+}

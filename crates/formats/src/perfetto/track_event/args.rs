@@ -1,0 +1,128 @@
+//! Flattens an event's annotations into arguments with keys such as `data.frames[0].url`.
+
+use proftrace_model::trace::{Arg, Value};
+use proftrace_model::{StringId, Strings};
+
+use crate::perfetto::message::{each, field, pick};
+use crate::perfetto::schema::{annotation, interned, log_message, nested_value, source_location, task_execution};
+use crate::perfetto::sequence::Interned;
+use crate::protobuf::Fields;
+
+/// Values nested deeper than this are left out.
+const MAX_DEPTH: usize = 16;
+
+pub struct Flattener<'a, 'b> {
+    pub interned: &'b mut Interned<'a>,
+    pub strings: &'b mut Strings,
+    pub args: &'b mut Vec<Arg>,
+}
+
+impl Flattener<'_, '_> {
+    #[inline]
+    pub fn annotation(&mut self, message: &[u8]) {
+        let key = self.name(message);
+        self.value(key, message, 0);
+    }
+
+    fn name(&mut self, message: &[u8]) -> StringId {
+        let [name, iid] = pick(message, [annotation::NAME, annotation::NAME_IID]);
+        let interned = iid.0.and_then(|iid| self.interned.string(interned::ANNOTATION_NAMES, iid.uint(), self.strings));
+        interned.unwrap_or_else(|| self.strings.intern_bytes(name.bytes()))
+    }
+
+    fn value(&mut self, key: StringId, message: &[u8], depth: usize) {
+        let mut items = 0;
+        for (number, field) in Fields::new(message) {
+            let value = match number {
+                annotation::BOOL => Value::Bool(field.uint() != 0),
+                annotation::UINT | annotation::POINTER => Value::unsigned(field.uint()),
+                annotation::INT => Value::Int(field.int()),
+                annotation::DOUBLE => Value::Float(field.float()),
+                annotation::TEXT | annotation::JSON => Value::Text(self.strings.intern_bytes(field.bytes())),
+                annotation::TEXT_IID => {
+                    let text = self.interned.string(interned::ANNOTATION_STRINGS, field.uint(), self.strings);
+                    text.map_or(Value::Null, Value::Text)
+                }
+                _ if depth == MAX_DEPTH => continue,
+                annotation::NESTED => {
+                    self.nested(key, field.bytes(), depth + 1);
+                    continue;
+                }
+                annotation::ENTRIES | annotation::ITEMS => {
+                    let inner = if number == annotation::ITEMS {
+                        items += 1;
+                        self.item_key(key, items - 1)
+                    } else {
+                        let name = self.name(field.bytes());
+                        self.strings.intern(&format!("{}.{}", &self.strings[key], &self.strings[name]))
+                    };
+                    self.value(inner, field.bytes(), depth + 1);
+                    continue;
+                }
+                _ => continue,
+            };
+            self.args.push(Arg { key, value });
+        }
+    }
+
+    fn item_key(&mut self, key: StringId, index: usize) -> StringId {
+        self.strings.intern(&format!("{}[{index}]", &self.strings[key]))
+    }
+
+    /// Reads the form that older writers use for dictionaries and arrays.
+    fn nested(&mut self, key: StringId, message: &[u8], depth: usize) {
+        use nested_value::*;
+        for (number, field) in Fields::new(message) {
+            let value = match number {
+                INT => Value::Int(field.int()),
+                DOUBLE => Value::Float(field.float()),
+                BOOL => Value::Bool(field.uint() != 0),
+                TEXT => Value::Text(self.strings.intern_bytes(field.bytes())),
+                _ => continue,
+            };
+            return self.args.push(Arg { key, value });
+        }
+        if depth < MAX_DEPTH {
+            for (name, entry) in each(message, KEYS).zip(each(message, ENTRIES)) {
+                let inner = self.strings.intern(&format!("{}.{}", &self.strings[key], String::from_utf8_lossy(name)));
+                self.nested(inner, entry, depth + 1);
+            }
+            for (index, item) in each(message, ITEMS).enumerate() {
+                let inner = self.item_key(key, index);
+                self.nested(inner, item, depth + 1);
+            }
+        }
+    }
+
+    pub fn task_execution(&mut self, message: &[u8]) {
+        self.interned_source("posted_from", field(message, task_execution::POSTED_FROM).uint());
+    }
+
+    pub fn log_message(&mut self, message: &[u8]) {
+        let [source, body] = pick(message, [log_message::SOURCE_LOCATION, log_message::BODY]);
+        if let Some(body) = self.interned.string(interned::LOG_BODIES, body.uint(), self.strings) {
+            self.args.push(Arg { key: self.strings.intern("message"), value: Value::Text(body) });
+        }
+        self.interned_source("source", source.uint());
+    }
+
+    pub fn interned_source(&mut self, key: &str, iid: u64) {
+        let strings = &mut *self.strings;
+        let text =
+            self.interned.row(interned::SOURCE_LOCATIONS, iid, |_, message| Some(source_text(message, strings).0));
+        self.args.extend(text.map(|text| Arg { key: strings.intern(key), value: Value::Text(StringId(text)) }));
+    }
+
+    pub fn source(&mut self, message: &[u8]) {
+        self.args
+            .push(Arg { key: self.strings.intern("source"), value: Value::Text(source_text(message, self.strings)) });
+    }
+}
+
+/// `function file:line`, with the parts that are there.
+fn source_text(message: &[u8], strings: &mut Strings) -> StringId {
+    let [function, file, line] =
+        pick(message, [source_location::FUNCTION, source_location::FILE, source_location::LINE]);
+    let line = line.get(|line| format!(":{}", line.uint())).unwrap_or_default();
+    strings.intern(format!("{} {}{line}", function.text(), file.text()).trim())
+}

@@ -1,0 +1,242 @@
+//! Track events: the slices, instants, counters and flows that programs write through Perfetto's SDK.
+
+mod args;
+mod legacy;
+mod tracks;
+
+use proftrace_model::trace::{Arg, Counter, FlowAnchor, FlowStep, SliceLabel, Value};
+use proftrace_model::{Nanos, Problems, Recording, StringId, Strings};
+
+use self::args::Flattener;
+use self::legacy::Legacy;
+pub use self::tracks::{Descriptors, read_owner};
+use super::clocks::{GlobalClocks, count_unconverted};
+use super::message::{Field, each_uint, field, words};
+use super::schema::{clock_id, event_type, interned, legacy_event, track_event};
+use super::sequence::{State, count_unresolved};
+use super::threads::Threads;
+use crate::protobuf::Fields;
+
+/// The single fields of one event.
+#[derive(Default)]
+struct Event<'a> {
+    kind: u32,
+    track: Option<u64>,
+    label: SliceLabel,
+    value: Value,
+    legacy: Field<'a>,
+    /// On the monotonic clock, from writers that put no time on the packet.
+    micros: Option<Nanos>,
+    /// An id that it uses was never interned.
+    unresolved: bool,
+}
+
+#[derive(Default)]
+pub struct TrackEvents<'a> {
+    descriptors: Descriptors<'a>,
+    legacy: Legacy,
+    // The repeated fields of the current event.
+    args: Vec<Arg>,
+    flows: Vec<(u64, FlowStep)>,
+    /// The tracks and values of extra counters: integers, then floats.
+    extras: [(Vec<u64>, Vec<Value>); 2],
+    skipped_details: u64,
+}
+
+impl<'a> TrackEvents<'a> {
+    pub fn new(descriptors: Descriptors<'a>) -> Self {
+        Self { descriptors, ..Self::default() }
+    }
+
+    pub fn read(
+        &mut self,
+        message: &'a [u8],
+        time: Option<Nanos>,
+        state: &mut State<'a>,
+        clocks: &mut GlobalClocks,
+        threads: &mut Threads,
+        recording: &mut Recording,
+    ) {
+        let Some(mut event) = self.decode(message, state, &mut recording.strings) else {
+            return recording.problems.damage("damaged_track_events", 1, || {
+                "they are not valid and are left out; copy the file again".to_owned()
+            });
+        };
+        let time = match event.micros {
+            Some(micros) => clocks.convert(Some(clock_id::MONOTONIC), micros.wrapping_mul(1000) as u64),
+            None => time,
+        };
+        let Some(time) = time else { return count_unconverted(&mut recording.problems) };
+        if event.unresolved {
+            // The slice stays, or its end would close another.
+            recording.problems.warn("unnamed_slices", 1, || {
+                "the packets with their names were lost; raise the buffer's size_kb".to_owned()
+            });
+        }
+        self.count_extras(time, state, threads, recording);
+        let uuid = event.track.or(state.default_track);
+        if event.kind == event_type::COUNTER {
+            let value = if event.value == Value::Null { Value::Int(0) } else { event.value };
+            return match uuid {
+                Some(uuid) => self.count(uuid, time, value, state, threads, recording),
+                None => count_unresolved(&mut recording.problems),
+            };
+        }
+        let track = match (uuid, state.thread) {
+            (None, Some(thread)) => recording.trace.tracks.of_thread(thread),
+            _ => self.descriptors.resolve(uuid.unwrap_or(0), time, threads, recording).track,
+        };
+        let trace = &mut recording.trace;
+        event.label.args = trace.args.add(self.args.drain(..));
+        let slice = match event.kind {
+            event_type::BEGIN => Some(trace.begin(track, time, event.label)),
+            event_type::INSTANT => Some(trace.instant(track, time, event.label)),
+            event_type::END => {
+                trace.end(track, time, StringId::EMPTY, event.label.args);
+                None
+            }
+            _ => {
+                let (message, names_its_track) = (event.legacy.bytes(), event.track.is_some());
+                self.legacy.read(
+                    &legacy::Event { message, time, label: event.label, track, names_its_track },
+                    threads,
+                    recording,
+                )
+            }
+        };
+        self.flows.extend(legacy::bound_flow(event.legacy.bytes()));
+        for &(id, step) in &self.flows {
+            recording.trace.flow(id, time, slice.map_or(FlowAnchor::Enclosing(track), FlowAnchor::Slice), step);
+        }
+    }
+
+    #[inline]
+    fn decode(&mut self, message: &'a [u8], state: &mut State<'a>, strings: &mut Strings) -> Option<Event<'a>> {
+        use track_event::*;
+        let Self { args, flows, extras: [ints, floats], .. } = self;
+        args.clear();
+        flows.clear();
+        for (tracks, values) in [&mut *ints, &mut *floats] {
+            tracks.clear();
+            values.clear();
+        }
+        let mut event = Event::default();
+        let mut name_iid = None;
+        let mut flat = Flattener { interned: &mut state.interned, strings, args };
+        let mut fields = Fields::new(message);
+        for (number, value) in &mut fields {
+            match number {
+                TYPE => event.kind = value.uint() as u32,
+                TRACK => event.track = Some(value.uint()),
+                NAME_IID => name_iid = Some(value.uint()),
+                NAME => event.label.name = flat.strings.intern_bytes(value.bytes()),
+                CATEGORIES => {
+                    let category = flat.strings.intern_bytes(value.bytes());
+                    add_category(&mut event.label, category, flat.strings);
+                }
+                CATEGORY_IIDS => {
+                    for iid in value.varints() {
+                        let category = flat.interned.string(interned::CATEGORIES, iid, flat.strings);
+                        add_category(&mut event.label, category.unwrap_or_default(), flat.strings);
+                    }
+                }
+                VALUE => event.value = Value::Int(value.int()),
+                DOUBLE_VALUE => event.value = Value::Float(value.float()),
+                ANNOTATIONS => flat.annotation(value.bytes()),
+                TASK_EXECUTION => flat.task_execution(value.bytes()),
+                LOG_MESSAGE => flat.log_message(value.bytes()),
+                SOURCE_LOCATION => flat.source(value.bytes()),
+                SOURCE_LOCATION_IID => flat.interned_source("source", value.uint()),
+                FLOWS => flows.extend(words(value).map(|id| (id, FlowStep::Step))),
+                ENDING_FLOWS => flows.extend(words(value).map(|id| (id, FlowStep::End))),
+                OLD_FLOWS => flows.extend(value.varints().map(|id| (id, FlowStep::Step))),
+                OLD_ENDING_FLOWS => flows.extend(value.varints().map(|id| (id, FlowStep::End))),
+                EXTRA_TRACKS => ints.0.extend(value.varints()),
+                EXTRA_VALUES => ints.1.extend(value.varints().map(|bits| Value::Int(bits as i64))),
+                EXTRA_DOUBLE_TRACKS => floats.0.extend(value.varints()),
+                EXTRA_DOUBLE_VALUES => floats.1.extend(words(value).map(|bits| Value::Float(f64::from_bits(bits)))),
+                DELTA_US => {
+                    state.reference_micros = state.reference_micros.wrapping_add(value.int());
+                    event.micros = Some(state.reference_micros);
+                }
+                ABSOLUTE_US => event.micros = Some(value.int()),
+                LEGACY => {
+                    event.legacy = Field(Some(value));
+                    name_iid = name_iid.or(field(value.bytes(), legacy_event::NAME_IID).get(Field::uint));
+                }
+                _ => self.skipped_details += 1,
+            }
+        }
+        if let Some(iid) = name_iid.filter(|&iid| iid != 0) {
+            let name = flat.interned.string(interned::EVENT_NAMES, iid, flat.strings);
+            event.unresolved = name.is_none();
+            event.label.name = name.unwrap_or_else(|| flat.strings.intern("[unknown]"));
+        }
+        fields.finish().ok().map(|()| event)
+    }
+
+    /// Adds the readings, such as the thread's CPU time, that ride along with the current event.
+    #[inline]
+    fn count_extras(&mut self, time: Nanos, state: &mut State<'_>, threads: &mut Threads, recording: &mut Recording) {
+        for (index, defaults) in [track_event::EXTRA_TRACKS, track_event::EXTRA_DOUBLE_TRACKS].into_iter().enumerate() {
+            if self.extras[index].1.is_empty() {
+                continue;
+            }
+            let (mut tracks, values) = std::mem::take(&mut self.extras[index]);
+            if tracks.is_empty() {
+                tracks.extend(each_uint(state.track_defaults, defaults));
+            }
+            for (&uuid, &value) in tracks.iter().zip(&values) {
+                self.count(uuid, time, value, state, threads, recording);
+            }
+            self.extras[index] = (tracks, values);
+        }
+    }
+
+    fn count(
+        &mut self,
+        uuid: u64,
+        time: Nanos,
+        value: Value,
+        state: &mut State<'_>,
+        threads: &mut Threads,
+        recording: &mut Recording,
+    ) {
+        let counter = self.descriptors.resolve(uuid, time, threads, recording);
+        let mut from_zero = (0, 0.0);
+        let total = if counter.is_incremental { state.counter_totals.entry(uuid).or_default() } else { &mut from_zero };
+        let value = match value {
+            Value::Float(number) => {
+                total.1 += number * counter.multiplier as f64;
+                Value::Float(total.1)
+            }
+            _ => {
+                total.0 = total.0.wrapping_add(value.int().unwrap_or(0).wrapping_mul(counter.multiplier));
+                Value::Int(total.0)
+            }
+        };
+        recording.trace.counters.push(Counter { time, track: counter.track, value });
+    }
+
+    pub fn finish(self, problems: &mut Problems) {
+        problems.note("unread_event_details", self.skipped_details, || {
+            "track events have typed fields, such as Chrome's own, that are not kept as arguments".to_owned()
+        });
+    }
+}
+
+fn add_category(label: &mut SliceLabel, category: StringId, strings: &mut Strings) {
+    /// Longer lists are cut, because every step of joining them is kept.
+    const MAX_LENGTH: usize = 1024;
+    if label.category.is_empty() {
+        label.category = category;
+    } else if strings[label.category].len() < MAX_LENGTH {
+        label.category = strings.intern(&format!("{},{}", &strings[label.category], &strings[category]));
+    }
+}
+
+fn count_unread(problems: &mut Problems) {
+    problems.note("unread_track_events", 1, || {
+        "they are object snapshots, contexts, states or other kinds that are no slice, counter or flow".to_owned()
+    });
+}
