@@ -38,10 +38,15 @@ enum Target {
     Perfetto,
     /// For the Firefox Profiler
     Firefox,
+    /// A folder with a file for each SQL table
+    Parquet,
 }
 
 impl Export {
     pub fn run(self) -> Result<()> {
+        if self.to == Target::Parquet {
+            return super::query::export_parquet(&self.input, &self.file, self.output.as_deref());
+        }
         let is_binary = matches!(self.to, Target::Pprof | Target::Perfetto);
         ensure!(
             !is_binary || self.output.is_some() || !io::stdout().is_terminal(),
@@ -74,6 +79,7 @@ impl Export {
             Target::Pprof => pprof::write,
             Target::Perfetto => perfetto::write,
             Target::Firefox => firefox::write,
+            Target::Parquet => unreachable!("it has been written"),
         };
         if holds_only_stacks || self.input.event.is_some() || !recording.profile.events.is_empty() {
             self.apply_measure(&mut recording)?;
