@@ -4,11 +4,9 @@ use proftrace_model::{Event, Format, LocationId, ModuleId, Recording, Sample, St
 use proftrace_symbols::demangle;
 use rustc_hash::FxHashMap;
 
-use crate::perf_script::{Unreadable, whole_lines};
+use crate::perf_script::{MAX_CHATTER_LINES, Unreadable, whole_lines};
 use crate::{Input, ReadOptions, Result, decode_text};
 
-/// Lines of a terminal session that may stand above the first stack.
-const MAX_CHATTER_LINES: usize = 20;
 /// Weights are integers, so a file with fractions is read in these parts of its unit.
 const MILLIONTHS: i128 = 1_000_000;
 

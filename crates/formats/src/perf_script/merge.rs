@@ -19,7 +19,7 @@ const FACTS: [(&str, &str); 6] = [
     ("hostname", "host"),
     ("os release", "kernel"),
     ("arch", "architecture"),
-    ("cpudesc", "cpu"),
+    ("cpudesc", "processor"),
 ];
 
 #[derive(Default)]

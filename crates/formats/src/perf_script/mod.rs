@@ -14,22 +14,24 @@ use proftrace_model::Recording;
 use rayon::prelude::*;
 
 use crate::{Input, ReadOptions, Result, decode_text};
+use header::{Header, RECORD};
 
 pub use modules::module_kind;
-pub use text::{Unreadable, decimal, whole_lines};
+pub use text::{MAX_CHATTER_LINES, Unreadable, decimal, whole_lines};
 
 pub fn sniff(head: &str) -> bool {
     let part = scan::Part::scan(whole_lines(head));
-    // Many logs have a name, a number and a time on each line, so it takes a frame or an event of perf's to convince.
-    let convincing = part.entries.iter().filter(|entry| {
-        let event = entry.header.as_ref().map_or("", |header| header.event);
-        let is_timed = entry.header.as_ref().is_some_and(|header| header.time.is_some());
-        let has_period = entry.header.as_ref().is_some_and(|header| header.period.is_some());
-        !part.stacks.stacks[entry.stack].is_empty() && (entry.header.is_some() || part.has_padded_frames)
-            || is_timed && (event.contains(':') || has_period && !event.is_empty() || event.starts_with(header::RECORD))
-    });
-    let convincing = convincing.count() as u64;
-    convincing > 0 && part.unreadable.count <= text::MAX_CHATTER_LINES + 4 * convincing
+    let is_convincing = |entry: &&scan::Entry<'_>| {
+        let has_frames = !part.stacks.stacks[entry.stack].is_empty();
+        let Some(Header { tid, time, period, event, rest, .. }) = entry.header else { return part.has_padded_frames };
+        let is_sample =
+            time.is_some() || tid.is_some() && (!event.is_empty() || !rest.is_empty() && part.unreadable.count == 0);
+        // Many logs have a name, a number and a time on each line, so without frames it takes an event of perf's.
+        let is_event = event.contains(':') || period.is_some() && !event.is_empty() || event.starts_with(RECORD);
+        has_frames && (is_sample || part.has_padded_frames) || time.is_some() && is_event
+    };
+    let convincing = part.entries.iter().filter(is_convincing).count() as u64;
+    convincing > 0 && part.unreadable.count <= MAX_CHATTER_LINES as u64 + 4 * convincing
 }
 
 pub fn read(input: &Input, _options: &ReadOptions) -> Result<Recording> {

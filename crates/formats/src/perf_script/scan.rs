@@ -129,8 +129,8 @@ impl<'a> Scanner<'a> {
             next.starts_with('\t') && frame::address(next).is_some()
         };
         let header = Header::timed(line).or_else(|| {
-            // A thread's name may start with `#`, and a comment may look like a header without a time.
-            let untimed = Header::untimed(line).filter(|_| !line.starts_with('#'));
+            // A comment may look like a header without a time.
+            let untimed = Header::untimed(line).filter(|_| !line.starts_with("# "));
             let is_sample =
                 |header: &Header<'_>| !line.starts_with(' ') || frame::find_in_header(header.rest).is_some();
             untimed.filter(is_sample).or_else(|| frames_follow().then(|| Header::bare(line)))

@@ -5,7 +5,7 @@ use proftrace_model::Problems;
 use crate::detect::HEAD_BYTES;
 
 /// Lines of a terminal session that may surround a profile.
-pub const MAX_CHATTER_LINES: u64 = 20;
+pub const MAX_CHATTER_LINES: usize = 20;
 const SHOWN_CHARACTERS: usize = 100;
 
 /// A file's head without the line that the end of the head may have cut.

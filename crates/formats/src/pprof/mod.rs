@@ -11,4 +11,5 @@ mod write;
 
 pub(crate) use read::read;
 pub(crate) use sniff::sniff;
+pub(crate) use write::default_event;
 pub use write::{write, write_uncompressed};

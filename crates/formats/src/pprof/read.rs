@@ -82,7 +82,7 @@ pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
     if section(profile::STRING).len() < 2 || section(profile::SAMPLE_TYPE).is_empty() {
         return Err(Error::malformed("the pprof data ends before its sample types and names; copy the file again"));
     }
-    recording.problems.damage("unread_bytes", fields.rest().len() as u64, || {
+    recording.problems.damage("unreadable_bytes", fields.rest().len() as u64, || {
         "the file is cut or damaged, so samples or names are missing; copy it again".to_owned()
     });
 
@@ -262,7 +262,7 @@ fn read_samples(
             }
         }
     }
-    recording.problems.damage("malformed_samples", malformed, || {
+    recording.problems.damage("unreadable_samples", malformed, || {
         "these samples lack one value for each sample type and were left out; the file is damaged".to_owned()
     });
     recording.problems.damage("missing_locations", missing, || {

@@ -83,7 +83,7 @@ impl<'a> Encoder<'a> {
 }
 
 /// The event that pprof shows unless told otherwise, and that the profile's period describes.
-fn default_event(recording: &Recording) -> Option<&Event> {
+pub fn default_event(recording: &Recording) -> Option<&Event> {
     let preferred = recording.profile.preferred_event;
     let rank = |&(index, event): &(usize, &Event)| {
         (event.samples.is_empty(), preferred != Some(index), event.unit != Unit::Nanoseconds)

@@ -7,7 +7,7 @@ use proftrace_symbols::{Binaries, demangle};
 use rustc_hash::FxHashMap;
 
 use super::Records;
-use super::schema::{file, frame, info, record, sample, thread, totals, unwinding_result};
+use super::schema::{context_switch, file, frame, info, record, sample, thread, totals, unwinding_result};
 use crate::perf_script::module_kind;
 use crate::protobuf::{Fields, Value};
 use crate::{Input, ReadOptions, Result};
@@ -30,12 +30,13 @@ struct Reader<'a> {
 
 pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
     let mut records = Records::new(input)?;
-    let samples = records.clone().flat_map(Fields::new).filter(|(kind, _)| *kind == record::SAMPLE);
+    let all = records.clone().flat_map(Fields::new);
+    let of_kind = |wanted: u32| all.clone().filter(move |(kind, _)| *kind == wanted).map(|(_, message)| message);
     let mut reader = Reader { recording: Recording::new(records.format), ..Reader::default() };
     for bytes in &mut records {
         let mut fields = Fields::new(bytes);
         fields.by_ref().for_each(|(kind, message)| reader.read_table(kind, message));
-        reader.recording.problems.damage("malformed_records", fields.finish().is_err().into(), || {
+        reader.recording.problems.damage("unreadable_records", fields.finish().is_err().into(), || {
             "these records are damaged and were left out; copy the file again".to_owned()
         });
     }
@@ -43,12 +44,22 @@ pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
         "the report breaks off, and names are stored at its end; copy or write it again".to_owned()
     });
     let mut stack = Vec::new();
-    samples.for_each(|(_, message)| reader.read_sample(message, &mut stack));
+    of_kind(record::SAMPLE).for_each(|message| reader.read_sample(message, &mut stack));
 
-    let Reader { mut recording, stacks, .. } = reader;
+    let Reader { mut recording, stacks, is_off_cpu, .. } = reader;
     // Stacks keep their ids, because the profile has none yet.
     for id in stacks.stacks.ids() {
         recording.profile.add_stack(&mut recording.strings, stacks.stacks[id].iter().copied(), stacks.stacks.end(id));
+    }
+    if is_off_cpu {
+        let switch_ins =
+            of_kind(record::CONTEXT_SWITCH).filter(|&switch| get(switch, context_switch::IS_ON).uint() != 0);
+        let switch_ins = switch_ins.filter_map(|switch| {
+            let time = get(switch, context_switch::TIME).int();
+            Some((recording.tasks.thread_at(get(switch, context_switch::TID).int32().into(), time)?, time))
+        });
+        let switch_ins: Vec<_> = switch_ins.collect();
+        crate::perf::add_off_cpu_event(&mut recording, switch_ins);
     }
     // What hiperf's addresses mean depends on its version, which the report does not state.
     if recording.format == Format::SimpleperfProto {
