@@ -1,14 +1,28 @@
-#![allow(unused)]
+//! Figures about a trace: what the scheduler did, how CPUs were clocked, and where slices spent their time.
+
+mod durations;
+mod flame;
+mod graphics;
+mod residency;
+mod scheduling;
+mod slices;
+
 use proftrace_model::{Nanos, Recording};
-use std::ops::Range;
 
-/// The name of the event that [`add_slice_event`] adds.
-pub const SLICE_EVENT: &str = "slices";
+pub use durations::Durations;
+pub use flame::{SLICE_EVENT, add_slice_event};
+pub use graphics::{FrameStats, GpuStage, JankyFrame, frame_stats, gpu_stages};
+pub use residency::{Residency, residency};
+pub use scheduling::{CpuTime, Scheduling, ThreadTime, Wakeup};
+pub use slices::{SliceStats, marker_window, slice_stats};
 
-/// Adds the slices to the profile as an event, each nesting a stack weighed by self time, for flame graphs.
-pub fn add_slice_event(recording: &mut Recording) {}
+/// When the states and slices that have no end are taken to end.
+fn trace_end(recording: &Recording) -> Nanos {
+    recording.span.as_ref().map_or(0, |span| span.end)
+}
 
-/// When the first slice of that name ran.
-pub fn marker_window(recording: &Recording, name: &str) -> Option<Range<Nanos>> {
-    None
+/// Sums saturate, because a file can hold any times.
+#[inline]
+fn add(sum: &mut Nanos, duration: Nanos) {
+    *sum = sum.saturating_add(duration);
 }

@@ -1,22 +1,56 @@
-#![allow(unused)]
-use crate::{Error, Input, ReadOptions, Result};
-use proftrace_model::Recording;
-pub fn sniff_compressed(head: &[u8]) -> bool {
-    false
-}
-pub fn read_compressed(input: &Input, options: &ReadOptions) -> Result<Recording> {
-    Err(Error::Foreign(""))
-}
-pub fn sniff_html(head: &str) -> bool {
-    false
-}
-pub fn read_html(input: &Input, options: &ReadOptions) -> Result<Recording> {
-    Err(Error::Foreign(""))
-}
+//! Kernel traces as text: the kernel's `trace` file, `trace-cmd report`, atrace, hitrace and systrace HTML.
+
+mod atrace;
+mod body;
+mod dialects;
+mod html;
+mod line;
+mod numbers;
+mod text;
+
+use proftrace_model::{Format, Problems, Recording};
+
+pub use atrace::{read_compressed, sniff_compressed};
+pub use html::{read_html, sniff_html};
+
+use crate::{Error, Input, ReadOptions, Result, decode_text};
+
+/// How many lines of other output may come before the first event.
+const SNIFFED_LINES: usize = 2000;
+
 pub fn sniff_text(head: &str) -> bool {
-    false
+    let is_trace = |line: &str| line.starts_with("# tracer: ") || line::parse(line.as_bytes()).is_some();
+    head.lines().take(SNIFFED_LINES).any(is_trace)
 }
-pub fn read_text(input: &Input, options: &ReadOptions) -> Result<Recording> {
-    Err(Error::Foreign(""))
+
+pub fn read_text(input: &Input, _options: &ReadOptions) -> Result<Recording> {
+    let mut recording = Recording::new(Format::FtraceText);
+    // Decoding would take one more pass over the whole file, which only a byte-order mark calls for.
+    match encoding_rs::Encoding::for_bom(input) {
+        Some(_) => add_text(decode_text(input).as_bytes(), &mut recording),
+        None => text::add(input, &mut recording, |piece| input.release(piece)),
+    }
+    finish(recording)
 }
-pub(crate) fn add_text(text: &[u8], recording: &mut Recording) {}
+
+/// Adds the kernel events of a text to a recording whose trace is not finished yet.
+pub(crate) fn add_text(text: &[u8], recording: &mut Recording) {
+    text::add(text, recording, |_| {});
+}
+
+fn finish(mut recording: Recording) -> Result<Recording> {
+    recording.finish_trace();
+    if !recording.trace.is_empty() || !recording.profile.events.is_empty() {
+        return Ok(recording);
+    }
+    Err(Error::malformed(match recording.problems.iter().find(|problem| problem.kind == text::UNREADABLE_LINES) {
+        Some(problem) => format!("none of its lines is a kernel event: {}", problem.message),
+        None => "the trace holds no events; check that events were enabled and tracing was on".to_owned(),
+    }))
+}
+
+pub(crate) fn warn_of_ticks(problems: &mut Problems, count: u64) {
+    problems.warn("times_in_ticks", count, || {
+        "the trace clock counts ticks, which are shown as nanoseconds; record with the clock local or boot".to_owned()
+    });
+}

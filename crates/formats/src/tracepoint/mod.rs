@@ -1,14 +1,44 @@
-#![allow(unused)]
-use crate::{Error, Input, ReadOptions, Result};
-use proftrace_model::Recording;
+//! Kernel events in their binary form, decoded from the kernel's own descriptions. trace.dat and perf.data share it.
+
+mod decoder;
+mod format;
+mod parts;
+mod printk;
+mod symbols;
+mod tracing_data;
+
+use proftrace_model::{Nanos, Recording, ThreadId};
+
+pub use decoder::Decoder;
+pub use parts::{Interner, Loss, Part, read_parts};
+pub use tracing_data::{MAGIC, Preamble, TracingData};
+
+use crate::bytes::Cursor;
+
+const SAMPLES_PER_PART: usize = 1 << 15;
+
 /// One tracepoint sample of a perf.data file. The perf reader has already put its thread in the recording's tasks.
 pub struct RawSample<'a> {
-    pub time: proftrace_model::Nanos,
+    pub time: Nanos,
     pub cpu: u32,
-    pub thread: proftrace_model::ThreadId,
+    pub thread: ThreadId,
     /// The event's bytes, starting with its common fields.
     pub data: &'a [u8],
 }
 
 /// Adds tracepoint samples, given in file order, to the trace. `tracing_data` is perf's feature 1.
-pub fn add_samples(recording: &mut Recording, tracing_data: &[u8], samples: Vec<RawSample<'_>>) {}
+pub fn add_samples(recording: &mut Recording, tracing_data: &[u8], samples: Vec<RawSample<'_>>) {
+    let mut data = TracingData::default();
+    if let Some((preamble, rest)) = Preamble::read(tracing_data) {
+        data = TracingData::new(&preamble);
+        // Only the descriptions matter here, and events that lack one are counted below.
+        _ = data.read_sections(&mut Cursor::new(rest, preamble.endian));
+    }
+    let pieces: Vec<_> = samples.chunks(SAMPLES_PER_PART).collect();
+    read_parts(recording, &pieces, |samples| {
+        let mut decoder = Decoder::new(&data);
+        samples.iter().for_each(|sample| decoder.add(sample.time, sample.cpu, sample.data));
+        decoder.finish()
+    });
+    recording.finish_trace();
+}

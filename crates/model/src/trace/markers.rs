@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::threads::Threads;
 use super::{Arg, ArgSetId, Counter, Owner, SliceLabel, Trace, Track, TrackId, TrackKind, Value};
-use crate::{Nanos, Pid, Problems, ProcessId, StringId, Strings, ThreadId};
+use crate::{Clock, Nanos, Pid, Problems, ProcessId, StringId, Strings, ThreadId};
 
 /// What a marker asks for. `Text` is `&str` while parsing and an id afterwards.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,6 +38,15 @@ struct Parsed<'a> {
 /// Whether the text starts as a marker does. Anything else is a free-form message.
 fn is_marker(text: &str) -> bool {
     matches!(text.as_bytes(), [b'E'] | [b'B' | b'E' | b'C' | b'S' | b'F' | b'I' | b'N' | b'G' | b'H', b'|', ..])
+}
+
+/// The other clock's reading, if the text is one of the markers that tie the trace's clock to another.
+pub(super) fn clock_reading(text: &str) -> Option<(Clock, Nanos)> {
+    match trimmed(text.strip_prefix("trace_event_clock_sync: ")?).split_once('=')? {
+        ("realtime_ts", millis) => Some((Clock::Realtime, millis.parse::<Nanos>().ok()?.checked_mul(1_000_000)?)),
+        ("parent_ts", seconds) => Some((Clock::Monotonic, (seconds.parse::<f64>().ok()? * 1e9) as Nanos)),
+        _ => None,
+    }
 }
 
 fn trimmed(text: &str) -> &str {

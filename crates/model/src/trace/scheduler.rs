@@ -17,6 +17,8 @@ use crate::{Gap, Id, NO_CPU, Nanos, Recording, StringId, Tasks, ThreadId};
 pub(super) struct Schedule {
     /// The state that each `sched_switch` left its thread in.
     pub end_states: Vec<TaskState>,
+    /// Whether switches were traced for only some threads, so that a state without an end tells nothing.
+    pub filtered: bool,
     /// Sorted by start.
     pub gaps: Vec<Gap>,
     /// Replaces the replay once the events that it needs have been cut away.
@@ -39,12 +41,19 @@ impl Recording {
 }
 
 impl Trace {
-    pub(super) fn visit_states(&self, tasks: &Tasks, visit: impl FnMut(StateSpan)) {
+    pub(super) fn visit_states(&self, tasks: &Tasks, mut visit: impl FnMut(StateSpan)) {
         match &self.schedule.narrowed {
             Some(states) => states.iter().for_each(visit),
             // Without switches, a wake-up would leave its thread runnable for ever.
             None if self.schedule.end_states.is_empty() => {}
-            None => Replay::new(&self.schedule.gaps, tasks, visit).run(&self.kernel, &self.schedule.end_states),
+            None => {
+                let visit = |span: StateSpan| {
+                    if !self.schedule.filtered || span.end_state != TaskState::Unknown {
+                        visit(span);
+                    }
+                };
+                Replay::new(&self.schedule.gaps, tasks, visit).run(&self.kernel, &self.schedule.end_states);
+            }
         }
     }
 }

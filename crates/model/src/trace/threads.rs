@@ -4,13 +4,18 @@ use crate::{Id, Nanos, Pid, ProcessId, StringId, Strings, Tasks, ThreadId};
 
 /// Linux's numbers end here, so a vector can index them. Larger ones are looked up each time.
 const PID_LIMIT: usize = 1 << 22;
+const COMM_LIMIT: usize = 15;
 
 #[derive(Clone, Copy, Default)]
 struct Seen {
     /// It has been on a CPU, so a fork of its number is another thread.
     active: bool,
+    /// It has left the CPU for good, so whatever shows up under its number is another thread.
+    dead: bool,
     /// Its name comes from an event's fields or from the reader. The name beside an event is a later guess.
     firmly_named: bool,
+    /// The last name given beside an event.
+    label: StringId,
     /// The last process number given for it, or 0.
     tgid: i32,
 }
@@ -62,7 +67,13 @@ impl<'a> Threads<'a> {
             return ThreadId::UNKNOWN;
         }
         let known = self.tasks.thread_at(tid.into(), time);
-        let thread = known.unwrap_or_else(|| self.tasks.thread(tid.into(), (tid == 0).then_some(0), None));
+        let thread = match known {
+            Some(thread) if self.seen[thread.index()].dead => {
+                self.tasks.add_thread(tid.into(), ProcessId::UNKNOWN, Some(time))
+            }
+            Some(thread) => thread,
+            None => self.tasks.thread(tid.into(), (tid == 0).then_some(0), None),
+        };
         if tid == 0 {
             self.tasks.threads[thread].name = self.idle_name;
         }
@@ -86,8 +97,11 @@ impl<'a> Threads<'a> {
         }
         let seen = &mut self.seen[thread.index()];
         seen.active = true;
-        if !comm.is_empty() && !seen.firmly_named && tid > 0 {
-            self.tasks.threads[thread].name = comm;
+        if comm != seen.label && !comm.is_empty() && tid > 0 {
+            seen.label = comm;
+            if !seen.firmly_named {
+                self.tasks.threads[thread].name = comm;
+            }
         }
         thread
     }
@@ -107,7 +121,11 @@ impl<'a> Threads<'a> {
     /// Puts a thread in a process, unless its process is known.
     pub fn suggest_process(&mut self, thread: ThreadId, pid: Pid) {
         if thread != ThreadId::UNKNOWN && self.tasks.threads[thread].process == ProcessId::UNKNOWN && pid > 0 {
-            let process = self.tasks.process(pid);
+            let mut process = self.tasks.process(pid);
+            let crate::Thread { tid, start, .. } = self.tasks.threads[thread];
+            if tid == pid && self.tasks.processes[process].main_thread.is_some() {
+                process = self.tasks.start_process(pid, start);
+            }
             self.tasks.adopt(thread, process);
         }
     }
@@ -153,8 +171,21 @@ impl<'a> Threads<'a> {
 
     /// Notes that a thread left the CPU for good.
     pub fn die(&mut self, thread: ThreadId, time: Nanos) {
-        if self.tasks.threads[thread].tid > 0 && self.tasks.threads[thread].end.is_none() {
-            self.tasks.end_thread(thread, time);
+        let crate::Thread { tid, end, .. } = self.tasks.threads[thread];
+        if tid > 0 {
+            self.tasks.end_thread(thread, end.unwrap_or(time));
+            self.seen[thread.index()].dead = true;
+            self.remember(tid as i32, ThreadId::UNKNOWN);
+        }
+    }
+
+    /// The kernel cuts names to 15 bytes, and systrace writes the whole ones beside the events.
+    pub fn restore_long_names(&mut self, strings: &Strings) {
+        for (thread, seen) in self.tasks.threads.iter_mut().zip(&self.seen) {
+            let (name, label) = (&strings[thread.name], &strings[seen.label]);
+            if name.len() == COMM_LIMIT && label.contains(name) {
+                thread.name = seen.label;
+            }
         }
     }
 

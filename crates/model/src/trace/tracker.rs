@@ -1,14 +1,18 @@
 //! Gives kernel events their meaning, by event and field name, whatever format they came from.
 
-use super::markers::Markers;
+use super::markers::{Markers, clock_reading};
 use super::threads::Threads;
 use super::{
     CPU_FREQUENCY, CPU_IDLE, EventHeader, EventTable, NO_TID, Owner, TaskState, Trace, Track, TrackId, TrackKind, Value,
 };
-use crate::{Id, Nanos, Recording, StringId, Strings, ThreadId};
+use crate::{Clocks, Id, Nanos, Recording, StringId, Strings, ThreadId};
 
 /// The most CPUs that Linux supports. Events on others are kept, but not replayed.
 pub(super) const MAX_CPUS: usize = 8192;
+/// A trace in which more than one switch in this many has no way in was recorded with a filter.
+const FILTERED_ONE_IN: u64 = 10;
+const FLAG_BEGIN: i64 = 1;
+const FLAG_COUNTER: i64 = 4;
 const CLONE_THREAD: i64 = 0x10000;
 
 /// A field that an event may lack.
@@ -99,7 +103,7 @@ pub(super) enum Role {
     DriverMarker {
         pid: Slot,
         letter: Slot,
-        begins: Slot,
+        flag: Slot,
         name: Slot,
         value: Slot,
     },
@@ -135,11 +139,11 @@ impl Role {
             "gpu_frequency" => Self::GpuFrequency { gpu: slot("gpu_id"), value: slot("state") },
             "gpu_mem_total" => Self::GpuMemory { gpu: slot("gpu_id"), pid: slot("pid"), value: slot("size") },
             "print" | "bprint" | "bputs" => Self::Marker { text: slot("buf") },
-            name if name.ends_with("tracing_mark_write") => Self::DriverMarker {
+            name if name == "zero" || name.ends_with("tracing_mark_write") => Self::DriverMarker {
                 pid: slot("pid"),
                 letter: any(&["type", "trace_type"]),
-                begins: slot("trace_begin"),
-                name: any(&["name", "trace_name"]),
+                flag: any(&["trace_begin", "flag"]),
+                name: any(&["name", "trace_name", "func_name"]),
                 value: slot("value"),
             },
             _ => Self::Other,
@@ -165,6 +169,7 @@ struct OnCpu {
 struct Tracker<'a> {
     trace: &'a mut Trace,
     strings: &'a mut Strings,
+    clocks: &'a mut Clocks,
     threads: Threads<'a>,
     markers: Markers,
     cpus: Vec<Option<OnCpu>>,
@@ -173,7 +178,7 @@ struct Tracker<'a> {
 }
 
 pub(super) fn track(recording: &mut Recording) {
-    let Recording { trace, strings, tasks, problems, .. } = recording;
+    let Recording { trace, strings, tasks, clocks, problems, .. } = recording;
     if trace.kernel.order.is_empty() {
         return;
     }
@@ -195,7 +200,8 @@ pub(super) fn track(recording: &mut Recording) {
 
     let threads = Threads::new(tasks, strings);
     let (markers, cpus) = (Markers::default(), vec![None; MAX_CPUS]);
-    let mut tracker = Tracker { trace, strings, threads, markers, cpus, modern_states, unexplained_switches: 0 };
+    let mut tracker =
+        Tracker { trace, strings, clocks, threads, markers, cpus, modern_states, unexplained_switches: 0 };
     let mut coming_gaps = gaps.iter().peekable();
     for (position, event) in events.order.iter().enumerate() {
         let (table, row) = (&mut events.tables[event.kind], event.row as usize);
@@ -205,12 +211,15 @@ pub(super) fn track(recording: &mut Recording) {
         tracker.follow(&roles[event.kind.index()], table, row, position as u32);
     }
     tracker.threads.adopt_main_threads();
+    tracker.threads.restore_long_names(tracker.strings);
     problems.warn("missing_switches", tracker.unexplained_switches, || {
         "threads left a CPU that they were not seen to enter, so the time before is not counted; \
          record sched_switch on all CPUs, without a filter"
             .to_owned()
     });
     tracker.markers.count_problems(problems);
+    let schedule = &mut tracker.trace.schedule;
+    schedule.filtered = tracker.unexplained_switches * FILTERED_ONE_IN > schedule.end_states.len() as u64;
 
     trace.kernel_slices = first_slice..trace.slices.len();
     let mut filled = vec![false; trace.tracks.len()];
@@ -288,8 +297,8 @@ impl Tracker<'_> {
             Some(leaving) => self.unexplained_switches += u64::from(leaving.tid != tid),
             None => {}
         }
-        let tgid = if tid == header.tid { header.tgid } else { NO_TID };
-        table.thread[row] = self.threads.on_cpu(tid, tgid, StringId::EMPTY, time);
+        let (tgid, label) = if tid == header.tid { (header.tgid, header.comm) } else { (NO_TID, StringId::EMPTY) };
+        table.thread[row] = self.threads.on_cpu(tid, tgid, label, time);
         self.threads.named(tid, comm, time);
         table.subject[row] = self.threads.named(entering.tid, entering.comm, time);
         let state = match state.get(table, row) {
@@ -337,12 +346,18 @@ impl Tracker<'_> {
                 };
                 self.count(owner, "GPU Memory", time, value.get(table, row));
             }
-            Role::Marker { text } => self.mark(text.text(table, row), thread, cpu, time),
-            Role::DriverMarker { pid, letter, begins, name, value } => {
+            Role::Marker { text } => {
+                if let Some((clock, reading)) = clock_reading(&self.strings[text.text(table, row)]) {
+                    self.clocks.sync(clock, reading, time);
+                }
+                self.mark(text.text(table, row), thread, cpu, time);
+            }
+            Role::DriverMarker { pid, letter, flag, name, value } => {
                 let letter = match letter.get(table, row) {
                     Value::Text(letter) => self.strings[letter].chars().next().unwrap_or('E'),
                     Value::Int(code @ 1..128) => char::from(code as u8),
-                    _ if int(begins).is_some_and(|begins| begins != 0) => 'B',
+                    _ if int(flag).is_some_and(|flag| flag & FLAG_BEGIN != 0) => 'B',
+                    _ if int(flag).is_some_and(|flag| flag & FLAG_COUNTER != 0) => 'C',
                     _ => 'E',
                 };
                 let mut text = format!("{letter}|{}|{}", int(pid).unwrap_or(0), &self.strings[name.text(table, row)]);

@@ -1,0 +1,66 @@
+//! Slices by name.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use proftrace_model::trace::{Slices, TrackKind, UNFINISHED, end_time};
+use proftrace_model::{Id, Nanos, Recording, StringId};
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::{Durations, add, trace_end};
+
+#[derive(Clone, Copy, Debug)]
+pub struct SliceStats {
+    pub name: StringId,
+    /// Of the finished ones.
+    pub durations: Durations,
+    pub self_time: Nanos,
+    pub unfinished: u64,
+}
+
+/// Each slice's duration without that of its children, and 0 if it is unfinished.
+pub(super) fn self_times(slices: &Slices) -> Vec<Nanos> {
+    let mut times: Vec<Nanos> = slices.duration.iter().map(|&duration| duration.max(0)).collect();
+    for (parent, &duration) in slices.parent.iter().zip(&slices.duration) {
+        if let Some(time) = times.get_mut(parent.index()) {
+            *time = (*time - duration.max(0)).max(0);
+        }
+    }
+    times
+}
+
+/// The slices on tracks of one kind, by name, with the greatest total first.
+pub fn slice_stats(recording: &Recording, kind: TrackKind) -> Vec<SliceStats> {
+    let trace = &recording.trace;
+    if !trace.tracks.iter().any(|track| track.kind == kind) {
+        return Vec::new();
+    }
+    let mut groups: FxHashMap<StringId, (Vec<Nanos>, Nanos, u64)> = FxHashMap::default();
+    for (slice, self_time) in trace.slices.iter().zip(self_times(&trace.slices)) {
+        if trace.tracks[slice.track].kind == kind {
+            let (durations, self_total, unfinished) = groups.entry(slice.name).or_default();
+            match slice.duration {
+                UNFINISHED => *unfinished += 1,
+                duration => durations.push(duration),
+            }
+            add(self_total, self_time);
+        }
+    }
+    let summarize = |(name, (mut durations, self_time, unfinished)): (_, (Vec<_>, _, _))| SliceStats {
+        name,
+        durations: Durations::of(&mut durations),
+        self_time,
+        unfinished,
+    };
+    let mut stats: Vec<_> = groups.into_par_iter().map(summarize).collect();
+    stats.par_sort_unstable_by_key(|stats| (Reverse(stats.durations.total_ns), &recording.strings[stats.name]));
+    stats
+}
+
+/// When the first slice of that name ran, with the instant of its end.
+pub fn marker_window(recording: &Recording, name: &str) -> Option<Range<Nanos>> {
+    let name = recording.strings.find(name)?;
+    let first = recording.trace.slices.iter().filter(|slice| slice.name == name).min_by_key(|slice| slice.time)?;
+    Some(first.time..end_time(first.time, first.duration, trace_end(recording)).saturating_add(1))
+}

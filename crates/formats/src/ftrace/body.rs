@@ -1,0 +1,183 @@
+//! The fields of an event, which most events print as `key=value`.
+
+use proftrace_model::Problems;
+use proftrace_model::trace::{EventTable, Value};
+
+use super::line::skip_blanks;
+use super::numbers;
+use crate::tracepoint::Interner;
+
+/// The most fields that one kind of event gets in one piece of a file. Free text can hold any number of equals signs.
+const MAX_FIELDS: usize = 64;
+
+#[inline(always)]
+pub fn name_length(text: &[u8]) -> usize {
+    const IN_NAME: [bool; 256] = {
+        let (mut in_name, mut byte) = ([false; 256], 0);
+        while byte < 128 {
+            in_name[byte] = (byte as u8).is_ascii_alphanumeric() || matches!(byte as u8, b'_' | b'.');
+            byte += 1;
+        }
+        in_name
+    };
+    text.iter().position(|&byte| !IN_NAME[usize::from(byte)]).unwrap_or(text.len())
+}
+
+/// The key that a text starts with, and what follows its equals sign.
+#[inline(always)]
+fn split_key(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    let text = text.strip_prefix(b"[").unwrap_or(text);
+    let (key, rest) = text.split_at(name_length(text));
+    let value = rest.strip_prefix(b"=").or_else(|| rest.strip_prefix(b" = "))?;
+    (!key.first()?.is_ascii_digit()).then_some((key, value))
+}
+
+/// Writes the fields of the event that was just pushed.
+pub struct Fields<'t, 'a> {
+    pub table: &'t mut EventTable,
+    pub interner: &'t mut Interner<'a>,
+    pub problems: &'t mut Problems,
+    /// Events repeat their fields in the same order, so this one is tried first.
+    pub next: usize,
+}
+
+impl<'a> Fields<'_, 'a> {
+    #[inline(always)]
+    pub fn set(&mut self, key: &[u8], value: Value) {
+        if self.table.fields.get(self.next).is_some_and(|field| field.name.as_bytes() == key) || self.find(key) {
+            self.set_next(value);
+        }
+    }
+
+    #[inline(always)]
+    fn set_next(&mut self, value: Value) {
+        self.table.set(self.next, value);
+        self.next += 1;
+    }
+
+    #[inline(always)]
+    pub fn set_text(&mut self, key: &[u8], text: &'a [u8]) {
+        let text = self.interner.intern(text);
+        self.set(key, Value::Text(text));
+    }
+
+    #[cold]
+    fn find(&mut self, key: &[u8]) -> bool {
+        let key = String::from_utf8_lossy(key);
+        let fits = self.table.fields.len() < MAX_FIELDS || self.table.find_field(&key).is_some();
+        match fits {
+            true => self.next = self.table.field(&key),
+            false => self.problems.warn("dropped_fields", 1, || {
+                format!("{} has more than {MAX_FIELDS} different fields, and the rest were left out", self.table.name)
+            }),
+        }
+        fits
+    }
+
+    /// Reads pairs, and keeps whatever is not one as the field `text`. With `pid_follows_comm`, a task's name runs to
+    /// its number even if it looks like more pairs.
+    #[inline]
+    pub fn read_pairs(&mut self, body: &'a [u8], pid_follows_comm: bool) {
+        let mut pair = split_key(body).or_else(|| self.read_preface(body));
+        while let Some((key, text)) = pair {
+            let is_comm = key.ends_with(b"comm");
+            if !is_comm
+                && let Some((value, length)) = self.number(key, text)
+                && let Some(next) = self.after_number(&text[length..])
+            {
+                self.set(key, value);
+                pair = next;
+                continue;
+            }
+            let (mut value, next) = text_value(text, is_comm && pid_follows_comm);
+            if !is_comm {
+                value = value.strip_suffix(b" ==>").or_else(|| value.strip_suffix(b",")).unwrap_or(value);
+            }
+            match value {
+                _ if is_comm => self.set_text(key, value),
+                [b'{', items @ .., b'}'] => self.read_array(key, items),
+                [inside @ .., b']'] if !inside.contains(&b'[') => self.set_text(key, inside),
+                // As in binary traces, a code address is only its function.
+                _ if key == b"caller" => self.set_text(key, value.split(|&byte| byte == b'+').next().unwrap_or(value)),
+                _ => self.set_text(key, value),
+            }
+            pair = next;
+        }
+    }
+
+    #[inline(always)]
+    fn number(&self, key: &[u8], text: &[u8]) -> Option<(Value, usize)> {
+        if key == b"clone_flags" {
+            let (flags, length) = numbers::hexadecimal(text);
+            return (length > 0).then_some((Value::unsigned(flags), length));
+        }
+        numbers::value(text)
+    }
+
+    /// The next pair if there is one, or `None` if the number was only the start of a text.
+    #[inline(always)]
+    fn after_number(&self, rest: &'a [u8]) -> Option<Option<(&'a [u8], &'a [u8])>> {
+        if rest.is_empty() {
+            return Some(None);
+        }
+        if let Some(field) = self.table.fields.get(self.next + 1)
+            && let Some(([b' ', key @ .., b'='], value)) = rest.split_at_checked(field.name.len() + 2)
+            && key == field.name.as_bytes()
+        {
+            return Some(Some((key, value)));
+        }
+        let [b' ' | b',' | b']', rest @ ..] = rest else { return None };
+        let rest = skip_blanks(rest);
+        let skipped = [&b"[ns]"[..], b"[ms]", b"==>"].iter().find_map(|filler| rest.strip_prefix(*filler));
+        match skipped.map_or(rest, skip_blanks) {
+            [] => Some(None),
+            rest => split_key(rest).map(Some),
+        }
+    }
+
+    /// Reads what comes before the first pair, and returns that pair.
+    #[cold]
+    fn read_preface(&mut self, body: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
+        let (preface, pair) = text_value(body, false);
+        let words = || preface.split(|&byte| byte == b' ');
+        let is_key = |word: &[u8]| word.first().is_some_and(u8::is_ascii_alphabetic) && name_length(word) == word.len();
+        let is_value = |word: &[u8]| word.first().is_some_and(|byte| byte.is_ascii_digit() || *byte == b'-');
+        let pairs = || words().step_by(2).zip(words().skip(1).step_by(2));
+        match words().count() {
+            _ if preface.is_empty() => {}
+            1 if pair.is_some() => self.set_text(b"name", preface),
+            // File systems print `dev 8,0 ino 12 pos 0`.
+            count if count >= 4 && count % 2 == 0 && pairs().all(|(key, value)| is_key(key) && is_value(value)) => {
+                pairs().for_each(|(key, value)| self.set_word(key, value));
+            }
+            _ => self.set_text(b"text", preface),
+        }
+        pair
+    }
+
+    fn set_word(&mut self, key: &[u8], word: &'a [u8]) {
+        match numbers::value(word) {
+            Some((value, length)) if length == word.len() => self.set(key, value),
+            _ => self.set_text(key, word),
+        }
+    }
+
+    /// `load={1 2}` becomes `load0` and `load1`.
+    fn read_array(&mut self, key: &[u8], items: &'a [u8]) {
+        let items = items.split(|byte| matches!(byte, b' ' | b',')).filter(|item| !item.is_empty());
+        for (index, item) in items.enumerate() {
+            self.set_word(&[key, index.to_string().as_bytes()].concat(), item);
+        }
+    }
+}
+
+/// Splits a text at the next pair.
+#[inline(always)]
+fn text_value(text: &[u8], ends_at_pid: bool) -> (&[u8], Option<(&[u8], &[u8])>) {
+    let pair_at = |blank: usize| (text[blank] == b' ').then(|| split_key(&text[blank + 1..]))?;
+    let mut pairs = (0..text.len()).filter_map(|blank| Some((blank, pair_at(blank)?)));
+    let Some(first) = pairs.next() else { return (text, None) };
+    let is_pid = |(_, (key, _)): &(usize, (&[u8], &[u8]))| key.ends_with(b"pid");
+    let (blank, pair) = if ends_at_pid && !is_pid(&first) { pairs.find(is_pid).unwrap_or(first) } else { first };
+    (&text[..blank], Some(pair))
+}

@@ -1,0 +1,564 @@
+//! Kernel traces as text, HTML and trace.dat, and what `report` says about them.
+
+mod common;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use common::{Scratch, problem_count};
+use proftrace_formats::{Input, ReadOptions};
+use proftrace_model::trace::{SliceLabel, TaskState, Value};
+use proftrace_model::{Recording, Selection, StringId};
+use serde_json::json;
+
+const MS: i64 = 1_000_000;
+
+fn read(bytes: impl Into<Vec<u8>>) -> Recording {
+    proftrace_formats::read(&Input::from_bytes(bytes.into()).unwrap(), &ReadOptions::default()).unwrap()
+}
+
+/// A line of the kernel's `trace` file, at a time in milliseconds.
+fn line(task: &str, cpu: u32, time: i64, event: &str) -> String {
+    format!("{task:>22} [{cpu:03}] d..2. {}.{:03}000: {event}\n", time / 1000, time % 1000)
+}
+
+/// Tasks are written `name-tid`.
+fn switch(cpu: u32, time: i64, from: &str, state: &str, to: &str) -> String {
+    let ((from_name, from_tid), (name, tid)) = (from.rsplit_once('-').unwrap(), to.rsplit_once('-').unwrap());
+    let previous = format!("prev_comm={from_name} prev_pid={from_tid} prev_prio=120 prev_state={state}");
+    line(from, cpu, time, &format!("sched_switch: {previous} ==> next_comm={name} next_pid={tid} next_prio=120"))
+}
+
+fn wake(cpu: u32, time: i64, waker: &str, woken: &str) -> String {
+    let (name, tid) = woken.rsplit_once('-').unwrap();
+    line(waker, cpu, time, &format!("sched_waking: comm={name} pid={tid} prio=120 target_cpu=000"))
+}
+
+fn mark(task: &str, time: i64, text: &str) -> String {
+    line(task, 0, time, &format!("tracing_mark_write: {text}"))
+}
+
+const IDLE: &str = "swapper-0";
+
+/// One CPU for 100 ms. `app` runs 40, is blocked 20, waits 10 for the CPU, and runs 20; `io` runs 30 and wakes it.
+fn story() -> String {
+    [
+        switch(0, 1000, IDLE, "R", "app-10"),
+        mark("app-10", 1005, "B|10|frame"),
+        line("app-10", 0, 1005, "cpu_frequency: state=1000000 cpu_id=0"),
+        mark("app-10", 1010, "B|10|draw"),
+        mark("app-10", 1015, "C|10|queue|3"),
+        mark("app-10", 1020, "E|10"),
+        switch(0, 1040, "app-10", "D", "io-11"),
+        wake(0, 1060, "io-11", "app-10"),
+        switch(0, 1070, "io-11", "S", "app-10"),
+        line("app-10", 0, 1075, "cpu_frequency: state=2000000 cpu_id=0"),
+        mark("app-10", 1085, "E|10"),
+        switch(0, 1090, "app-10", "S", IDLE),
+        line(IDLE, 0, 1100, "cpu_idle: state=0 cpu_id=0"),
+    ]
+    .concat()
+}
+
+fn report(text: impl AsRef<[u8]>, options: &[&str]) -> serde_json::Value {
+    let scratch = Scratch::new();
+    scratch.write("trace", text);
+    scratch.json(&[&["report", "trace"], options].concat())
+}
+
+/// Each state of one thread, with its start and duration in milliseconds.
+fn states(recording: &Recording, tid: i64) -> Vec<(&'static str, i64, i64)> {
+    let all = recording.thread_states();
+    let own = all.iter().filter(|span| recording.tasks.threads[span.thread].tid == tid);
+    own.map(|span| (span.state.name(), span.time / MS, span.duration.div_euclid(MS))).collect()
+}
+
+/// Each slice's name, depth, start and duration in milliseconds, by track and time.
+fn slices(recording: &Recording) -> Vec<(&str, u32, i64, i64)> {
+    let rows = recording.trace.slice_order.iter().map(|id| recording.trace.slices.get(id.0 as usize));
+    rows.map(|slice| (&recording.strings[slice.name], slice.depth, slice.time / MS, slice.duration.div_euclid(MS)))
+        .collect()
+}
+
+/// Each event as its name and fields, with texts quoted.
+fn events(recording: &Recording) -> Vec<String> {
+    let kernel = &recording.trace.kernel;
+    let show = |event: &proftrace_model::trace::EventRef| {
+        let table = &kernel.tables[event.kind];
+        let fields = table.fields.iter().map(|field| match field.values.get(event.row as usize) {
+            Value::Null => String::new(),
+            Value::Text(text) => format!(" {}={:?}", field.name, &recording.strings[text]),
+            Value::Int(number) => format!(" {}={number}", field.name),
+            other => format!(" {}={other:?}", field.name),
+        });
+        [table.name.clone()].into_iter().chain(fields).collect()
+    };
+    kernel.order.iter().map(show).collect()
+}
+
+#[test]
+fn the_report_accounts_for_a_known_story() {
+    let trace = &report(story(), &[])["trace"];
+    assert_eq!(trace["cpus"], json!([{"cpu": 0, "busy_ns": 90 * MS, "idle_ns": 10 * MS, "runs": 3}]));
+    let times = ["running_ns", "runnable_ns", "sleeping_ns", "blocked_ns"].map(|key| trace["threads"][0][key].clone());
+    assert_eq!(times, [60 * MS, 10 * MS, 10 * MS, 20 * MS]);
+    assert_eq!((&trace["processes"][0]["name"], &trace["processes"][0]["pid"]), (&json!("app"), &json!(10)));
+    let worst = &trace["worst_wakeups"][0];
+    assert_eq!((&worst["latency_ns"], &worst["waker"]["name"]), (&json!(10 * MS), &json!("io")));
+    assert_eq!(trace["cpu_frequency"][0]["residency_ns"], json!({"1000000": 70 * MS, "2000000": 25 * MS}));
+    assert_eq!(["total_ns", "self_ns"].map(|key| trace["slices"][0][key].clone()), [80 * MS, 70 * MS]);
+    assert!(trace.get("frames").is_none() && trace.get("gpu_stages").is_none());
+}
+
+#[test]
+fn slices_export_as_stacks_weighed_by_self_time() {
+    let scratch = Scratch::new();
+    scratch.write("trace", story());
+    let expected = [("app;frame".to_owned(), 70 * MS), ("app;frame;draw".to_owned(), 10 * MS)];
+    assert_eq!(scratch.folded("trace", &["--event", "slices"]), expected.into());
+}
+
+#[test]
+fn a_window_keeps_the_state_at_the_cut() {
+    let mut recording = read(story());
+    recording.narrow(&Selection { window: Some(1050 * MS..1080 * MS), threads: None });
+    assert_eq!(states(&recording, 10), [("D", 1050, 10), ("R", 1060, 10), ("Running", 1070, 10)]);
+    assert_eq!(slices(&recording), [("frame", 0, 1050, 30)]);
+    assert_eq!(recording.trace.counters.value, [1_000_000, 3, 2_000_000].map(Value::Int));
+    let lead_in: Vec<_> = recording.trace.lead_in.counts().into_iter().collect();
+    let expected = [("cpu_frequency", 1), ("print", 2), ("sched_switch", 2)];
+    assert_eq!(lead_in, expected.map(|(name, count)| (name.to_owned(), count)));
+    assert_eq!(report(story(), &["--marker", "draw"])["trace"]["slices"][0]["total_ns"].as_i64().unwrap() / MS, 10);
+}
+
+#[test]
+fn a_reused_number_is_another_thread() {
+    let first = [switch(0, 1000, IDLE, "R", "old-500"), mark("old-500", 1001, "I|100|hello")].concat();
+    let second = [switch(0, 1030, IDLE, "R", "new-500"), mark("new-500", 1031, "I|200|hello")].concat();
+    let end = switch(0, 1035, "new-500", "S", IDLE);
+    let exit = switch(0, 1010, "old-500", "X", IDLE);
+    let fork = line("b-200", 1, 1020, "task_newtask: pid=500 comm=b clone_flags=3d0f00 oom_score_adj=0");
+    for between in [exit.clone(), exit + &fork, switch(0, 1010, "old-500", "S", IDLE) + &fork] {
+        let threads = &report([&*first, &between, &second, &end].concat(), &[])["trace"]["threads"];
+        let rows = [0, 1].map(|row| json!(["name", "tid", "pid", "running_ns"].map(|key| &threads[row][key])));
+        assert_eq!(rows, [json!(["old", 500, 100, 10 * MS]), json!(["new", 500, 200, 5 * MS])], "{between}");
+    }
+}
+
+#[test]
+fn no_state_stretches_across_lost_events() {
+    for notice in ["CPU:0 [LOST 70 EVENTS]\n", "CPU:0 [70 EVENTS DROPPED]\n"] {
+        let text = [
+            switch(0, 1000, "a-1", "S", "b-2"),
+            switch(1, 1000, IDLE, "R", "c-3"),
+            mark("b-2", 1010, "B|2|open"),
+            notice.to_owned(),
+            mark("b-2", 1500, "E|2"),
+            switch(0, 1510, "b-2", "S", "a-1"),
+            switch(1, 1520, "c-3", "S", IDLE),
+        ]
+        .concat();
+        let recording = read(text.clone());
+        assert_eq!(states(&recording, 1), [("S", 1000, 10), ("Running", 1510, -1)]);
+        assert_eq!(states(&recording, 2), [("Running", 1000, 10), ("S", 1510, -1)]);
+        assert_eq!(states(&recording, 3)[0], ("Running", 1000, 520));
+        assert_eq!(slices(&recording), [("open", 0, 1010, -1)]);
+        assert_eq!(problem_count(&report(text, &[]), "lost_events"), 70);
+    }
+}
+
+#[test]
+fn a_trace_of_one_thread_claims_no_time_for_the_others() {
+    let text: String = (0..5).map(|index| switch(0, 1000 + 10 * index, "a-1", "S", "b-2")).collect();
+    let recording = read(text);
+    assert_eq!(recording.thread_states().len(), 0);
+    assert_eq!(recording.problems.count("missing_switches"), 4);
+}
+
+#[test]
+fn awkward_task_names_are_read_exactly() {
+    for name in ["pool worker-3", "[net 0]", "a-1 [002]", "x", "42", "a: b=1 (c)"] {
+        let task = format!("{name}-77");
+        let texts = [
+            line(&task, 5, 1000, "irq_handler_exit: irq=1"),
+            switch(5, 1000, &task, "S", IDLE),
+            line(&task, 5, 1000, &format!("sched_switch: {name}:77 [120] S ==> swapper/5:0 [120]")),
+        ];
+        for text in texts {
+            let recording = read(text.clone() + &line("<...>-77", 5, 1001, "irq_handler_exit: irq=1"));
+            let table = &recording.trace.kernel.tables[recording.trace.kernel.order[0].kind];
+            assert_eq!((&*recording.thread_name(table.thread[0]), table.tid[0], table.cpu[0]), (name, 77, 5), "{text}");
+        }
+    }
+}
+
+#[test]
+fn every_line_variant_gives_the_same_event() {
+    let columns =
+        ["[003]", "[003] d..3", "[003] d..2.", "[003] dNh2.1..", "(   40) [003] d..3", "(-----) [003]", " 3d..2."];
+    for (columns, prefix) in columns.iter().flat_map(|columns| [(columns, ""), (columns, "instance: ")]) {
+        let recording = read(format!("{prefix}{:>16}-41 {columns} 987654.123457: probe: ret=-11\r\n", "my task"));
+        let table = recording.trace.kernel.table("probe").unwrap();
+        assert_eq!((table.time[0], table.cpu[0], table.tid[0]), (987_654_123_457_000, 3, 41), "{columns}");
+        assert_eq!(recording.thread_name(table.thread[0]), "my task");
+        assert_eq!(events(&recording), ["probe ret=-11"]);
+    }
+}
+
+#[test]
+fn unreadable_lines_are_counted_and_the_first_is_shown() {
+    let cut = &switch(0, 1200, IDLE, "R", "app-1234");
+    let result = report(story() + "what is this\nand this\n" + &cut[..cut.find("34 next_prio").unwrap()], &[]);
+    assert_eq!(problem_count(&result, "unreadable_lines"), 3);
+    assert!(result["problems"].to_string().contains("the first is: what is this"));
+}
+
+#[test]
+fn fields_are_typed_in_every_spelling() {
+    let cases = [
+        (
+            "probe: a=0x10 b=two words c=0.25 d=9007199254740993",
+            r#"probe a=16 b="two words" c=Float(0.25) d=9007199254740993"#,
+        ),
+        ("softirq_entry: vec=1 [action=TIMER]", r#"softirq_entry vec=1 action="TIMER""#),
+        ("sched_stat_runtime: comm=a pid=1 runtime=5 [ns]", r#"sched_stat_runtime comm="a" pid=1 runtime=5"#),
+        ("power: cpus=00000006 load={24 19}", r#"power cpus="00000006" load0=24 load1=19"#),
+        ("clock_set_rate: gpu state=5 cpu_id=0", r#"clock_set_rate name="gpu" state=5 cpu_id=0"#),
+        ("f2fs_write: dev = (8,0), ino = 5, pos = 0", r#"f2fs_write dev="(8,0)" ino=5 pos=0"#),
+        ("ext4_write: dev 8,0 ino 5", r#"ext4_write dev="8,0" ino=5"#),
+        ("ipi_exit: (Rescheduling interrupts)", r#"ipi_exit text="(Rescheduling interrupts)""#),
+        ("sys_ioctl(fd: ff, cmd: 5410)", "sys_enter_ioctl fd=255 cmd=21520"),
+        ("sys_open(name: 0x10 \"a, b: c\", mode: 0)", r#"sys_enter_open name=16 name_data="\"a, b: c\"" mode=0"#),
+        ("sys_read -> 0xfffffffffffffff5", "sys_exit_read ret=-11"),
+        ("sys_enter: NR 1 (a, 0, 0, 0, 0, 10)", "sys_enter id=1 args0=10 args1=0 args2=0 args3=0 args4=0 args5=16"),
+        ("sys_exit: NR 1 = -11", "sys_exit id=1 ret=-11"),
+        ("sched_wakeup: a:b:7 [120] CPU:002", r#"sched_wakeup comm="a:b" pid=7 prio=120 target_cpu=2"#),
+        ("print: tracing_mark_write: E", r#"print ip="tracing_mark_write" buf="E""#),
+        ("vfs_read <-ksys_read", r#"function ip="vfs_read" parent_ip="ksys_read""#),
+        ("<stack trace>\n => inner\n => outer", r#"kernel_stack caller="inner\nouter""#),
+    ];
+    for (text, expected) in cases {
+        assert_eq!(events(&read(line("a-1", 0, 1000, text))), [expected]);
+    }
+}
+
+#[test]
+fn unmatched_begins_and_ends_are_counted_and_harm_no_other_thread() {
+    let marks = [(1, "E"), (1, "B|1|outer"), (2, "B|1|other"), (1, "B|1|inner"), (1, "E"), (2, "E"), (1, "F|1|none|9")];
+    let text: String = (1000..).zip(marks).map(|(time, (tid, text))| mark(&format!("t-{tid}"), time, text)).collect();
+    assert_eq!(slices(&read(text.clone())), [("outer", 0, 1001, -1), ("inner", 1, 1003, 1), ("other", 0, 1002, 3)]);
+    let result = report(text, &[]);
+    assert_eq!(["stray_ends", "unfinished_slices"].map(|kind| problem_count(&result, kind)), [2, 1]);
+    let outer = &result["trace"]["slices"][2];
+    assert_eq!(json!(["name", "count", "total_ns", "unfinished"].map(|key| &outer[key])), json!(["outer", 0, 0, 1]));
+}
+
+#[test]
+fn overlapping_async_slices_end_by_their_cookies() {
+    let marks = ["S|1|load|1", "S|1|load|2", "F|1|load|1", "I|1|tap", "F|1|load|2"];
+    let recording = read((1000..).zip(marks).map(|(time, text)| mark("t-1", time, text)).collect::<String>());
+    assert_eq!(slices(&recording), [("load", 0, 1000, 2), ("load", 0, 1001, 3), ("tap", 0, 1003, 0)]);
+}
+
+#[test]
+fn nesting_does_not_depend_on_the_order_of_complete_slices() {
+    let expected = [("parent", 0, 0, 10), ("child", 1, 0, 4), ("second", 1, 4, 6), ("next", 0, 10, 5)];
+    for order in [[0, 1, 2, 3], [3, 2, 1, 0], [1, 3, 0, 2]] {
+        let mut recording = Recording::default();
+        let track = recording.trace.tracks.of_thread(Default::default());
+        for (name, _, time, duration) in order.map(|index| expected[index]) {
+            recording.trace.complete(track, time * MS, duration * MS, SliceLabel::from(recording.strings.intern(name)));
+        }
+        recording.finish_trace();
+        assert_eq!(slices(&recording), expected);
+    }
+}
+
+#[test]
+fn markers_at_one_instant_keep_the_order_of_the_file() {
+    let marks = [(1005, "E"), (1000, "B|1|a"), (1000, "E"), (1000, "B|1|b"), (1002, "E"), (1002, "B|1|c")];
+    let recording = read(marks.map(|(time, text)| mark("t-1", time, text)).concat());
+    assert_eq!(slices(&recording), [("a", 0, 1000, 0), ("b", 0, 1000, 2), ("c", 0, 1002, 3)]);
+}
+
+#[test]
+fn counters_keep_sign_fraction_and_every_digit() {
+    let values = ["-5", "0.25", "9007199254740993", "9007199254740992", "0"];
+    let text: String = (1000..).zip(values).map(|(time, value)| mark("t-1", time, &format!("C|1|n|{value}"))).collect();
+    assert_eq!(read(text.clone()).trace.counters.value[..2], [Value::Int(-5), Value::Float(0.25)]);
+    let counter = &report(text, &[])["trace"]["counters"][0];
+    assert_eq!(json!(["min", "max", "last"].map(|key| &counter[key])), json!([-5, 9_007_199_254_740_993_i64, 0]));
+}
+
+fn zlib(text: &str) -> Vec<u8> {
+    let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::none());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn every_container_gives_the_same_trace() {
+    let text = format!("# tracer: nop\n{}", story());
+    let through_terminal =
+        zlib(&text).into_iter().flat_map(|byte| if byte == b'\n' { vec![b'\r', byte] } else { vec![byte] });
+    let viewer =
+        format!("<!DOCTYPE html>\n<script>find('<script class=\"trace-data\"');{}</script>\n", " ".repeat(300_000));
+    let files: [(&str, Vec<u8>); 8] = [
+        ("ftrace-text", format!("capturing trace... done\r\nTRACE:\r\n{}", text.replace('\n', "\r\n")).into()),
+        ("ftrace-text", format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()),
+        ("ftrace-text", format!("\u{feff}{}", story().trim_end()).into()),
+        ("atrace-z", [&b"capturing trace... done\nTRACE:\n"[..], &zlib(&text)].concat()),
+        ("atrace-z", b"TRACE:\r\n".iter().copied().chain(through_terminal).collect()),
+        ("atrace-z", zlib(&text)),
+        (
+            "systrace-html",
+            format!("{viewer}  <script class=\"trace-data\" type=\"application/text\">\n{text}</script>").into(),
+        ),
+        (
+            "systrace-html",
+            format!("<html><script>\n var linuxPerfData = \"\\\n{}\\n\";\n</script>", text.replace('\n', "\\n\\\n"))
+                .into(),
+        ),
+    ];
+    let expected = events(&read(text));
+    for (format, bytes) in files {
+        let recording = read(bytes);
+        assert_eq!((recording.format.name(), events(&recording)), (format, expected.clone()));
+        assert_eq!(recording.problems.iter().count(), 0, "{:?}", recording.problems);
+    }
+}
+
+#[test]
+fn a_systrace_page_gives_all_of_its_blocks() {
+    let dump = "PROCESS DUMP\nUSER PID PPID VSZ RSS WCHAN PC S NAME COMM\nu0 10 1 0 0 0 0 S com.example.app app\n\
+                USER PID TID CMD\nu0 10 11 io\n";
+    let chrome =
+        r#"{"traceEvents": [{"ph": "X", "name": "script", "pid": 10, "tid": 11, "ts": 1050000, "dur": 2000}]}"#;
+    let blocks = [dump, chrome, &story()]
+        .map(|block| format!("<script class=\"trace-data\" type=\"text\">\n{block}</script>\n"));
+    let trace = &report(format!("<html>\n{}</html>", blocks.concat()), &[])["trace"];
+    assert_eq!(json!(["name", "threads"].map(|key| &trace["processes"][0][key])), json!(["com.example.app", 2]));
+    assert_eq!(json!([0, 1, 2].map(|row| &trace["slices"][row]["name"])), json!(["frame", "draw", "script"]));
+}
+
+/// Writes a small trace.dat 6 with switches, markers, a `trace_printk` and a loss, in either byte order.
+struct TraceDat {
+    big_endian: bool,
+}
+
+impl TraceDat {
+    const PAGE: usize = 4096;
+
+    fn number(&self, value: u64, size: usize) -> Vec<u8> {
+        if self.big_endian { value.to_be_bytes()[8 - size..].to_vec() } else { value.to_le_bytes()[..size].to_vec() }
+    }
+
+    fn sized(&self, text: &str, size: usize) -> Vec<u8> {
+        [self.number(text.len() as u64, size), text.into()].concat()
+    }
+
+    fn format(&self, name: &str, id: u32, own_fields: &[(&str, usize)], print: &str) -> Vec<u8> {
+        let common = [
+            ("unsigned short common_type", 2),
+            ("unsigned char common_flags", 1),
+            ("unsigned char common_preempt_count", 1),
+            ("int common_pid", 4),
+        ];
+        let (mut text, mut offset) = (format!("name: {name}\nID: {id}\nformat:\n"), 0);
+        for fields in [&common, own_fields] {
+            for (field, size) in fields {
+                let signed = u8::from(!field.starts_with('u'));
+                text += &format!("\tfield:{field};\toffset:{offset};\tsize:{size};\tsigned:{signed};\n");
+                offset += size;
+            }
+            text += "\n";
+        }
+        self.sized(&format!("{text}print fmt: {print}\n"), 8)
+    }
+
+    fn word(&self, kind: u64, delta: u64) -> Vec<u8> {
+        self.number(if self.big_endian { kind << 27 | delta } else { delta << 5 | kind }, 4)
+    }
+
+    fn event(&self, delta: u64, id: u64, tid: u64, fields: &[Vec<u8>]) -> Vec<u8> {
+        let mut body = [self.number(id, 2), vec![0, 0], self.number(tid, 4), fields.concat()].concat();
+        body.resize(body.len().next_multiple_of(4), 0);
+        let extension = [self.word(30, delta & 0x7ff_ffff), self.number(delta >> 27, 4)].concat();
+        match body.len() as u64 {
+            length @ ..=112 => [extension, self.word(length / 4, 0), body].concat(),
+            length => [extension, self.word(0, 0), self.number(length + 4, 4), body].concat(),
+        }
+    }
+
+    fn switch(&self, delta: u64, from: u64, state: u64, to: u64) -> Vec<u8> {
+        let task = |tid| {
+            [format!("{:\0<16}", format!("task {tid}")).into(), self.number(tid, 4), self.number(120, 4)].concat()
+        };
+        self.event(delta, 300, from, &[task(from), self.number(state, 8), task(to)])
+    }
+
+    fn mark(&self, delta: u64, tid: u64, text: &str) -> Vec<u8> {
+        self.event(delta, 5, tid, &[self.number(0x1010, 8), format!("{text}\n\0").into()])
+    }
+
+    fn page(&self, time: u64, lost: Option<u64>, events: &[Vec<u8>]) -> Vec<u8> {
+        let (events, flags) = (events.concat(), if lost.is_some() { 3 << 30 } else { 0 });
+        let commit = self.number(events.len() as u64 | flags, 8);
+        let mut page = [self.number(time, 8), commit, events, self.number(lost.unwrap_or(0), 8)].concat();
+        page.resize(Self::PAGE, 0);
+        page
+    }
+
+    fn bytes(&self) -> Vec<u8> {
+        let ms = MS as u64;
+        let printk = [self.number(0x1010, 8), self.number(0x5000, 8), self.number(-11_i64 as u64, 4), b"disk\0".into()];
+        let long_name = format!("B|1|{}", "long ".repeat(30) + "name");
+        let first = [self.switch(0, 0, 0, 1), self.mark(ms, 1, &long_name), self.mark(300 * ms, 1, "E|1")];
+        let first = self.page(
+            1000 * ms,
+            None,
+            &[&first[..], &[self.switch(ms, 1, 2, 2), self.event(ms, 6, 2, &printk)]].concat(),
+        );
+        let after_loss = self.page(2000 * ms, Some(9), &[self.switch(0, 2, 0x80, 0), self.switch(5 * ms, 0, 0, 1)]);
+        let cpus = [
+            [first, after_loss].concat(),
+            self.page(1100 * ms, None, &[self.switch(0, 0, 0, 3), self.switch(7 * ms, 3, 1, 0)]),
+        ];
+
+        let page_header = "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n\
+                           \tfield: local_t commit;\toffset:8;\tsize:8;\tsigned:1;\n\
+                           \tfield: int overwrite;\toffset:8;\tsize:1;\tsigned:1;\n\
+                           \tfield: char data;\toffset:16;\tsize:4080;\tsigned:1;\n";
+        let switch_fields = [
+            ("char prev_comm[16]", 16),
+            ("pid_t prev_pid", 4),
+            ("int prev_prio", 4),
+            ("long prev_state", 8),
+            ("char next_comm[16]", 16),
+            ("pid_t next_pid", 4),
+            ("int next_prio", 4),
+        ];
+        let ip = ("unsigned long ip", 8);
+        let mut file = [
+            [&b"\x17\x08\x44tracing6\0"[..], &[self.big_endian.into(), 8], &self.number(Self::PAGE as u64, 4)].concat(),
+            [b"header_page\0".into(), self.sized(page_header, 8), b"header_event\0".into(), self.sized("", 8)].concat(),
+            self.number(2, 4),
+            self.format("print", 5, &[ip, ("char buf[]", 0)], r#""%ps: %s", (void *)REC->ip, REC->buf"#),
+            self.format(
+                "bprint",
+                6,
+                &[ip, ("const char * fmt", 8), ("u32 buf[]", 0)],
+                r#""%ps: %s", (void *)REC->ip, REC->fmt"#,
+            ),
+            [self.number(1, 4), b"sched\0".into(), self.number(1, 4)].concat(),
+            self.format("sched_switch", 300, &switch_fields, r#""%d", REC->next_pid"#),
+            self.sized("0000000000001000 t tracing_mark_write\n0000000000002000 t last\n", 4),
+            self.sized("0x5000 : \"error %d on %s\\n\"\n", 4),
+            self.sized("1 task 1\n", 8),
+            [self.number(2, 4), b"flyrecord\0".into()].concat(),
+        ]
+        .concat();
+        let mut offset = Self::PAGE;
+        for pages in &cpus {
+            file.extend([offset, pages.len()].map(|value| self.number(value as u64, 8)).concat());
+            offset += pages.len();
+        }
+        file.resize(Self::PAGE, 0);
+        [file, cpus.concat()].concat()
+    }
+}
+
+#[test]
+fn trace_dat_reads_in_both_byte_orders() {
+    for big_endian in [false, true] {
+        let recording = read(TraceDat { big_endian }.bytes());
+        assert_eq!(states(&recording, 1), [("Running", 1000, 302), ("D", 1302, 1), ("Running", 2005, -1)]);
+        assert_eq!(states(&recording, 2), [("Running", 1302, 1), ("I", 2000, -1)]);
+        assert_eq!(slices(&recording), [(&*("long ".repeat(30) + "name"), 0, 1001, 300)]);
+        assert!(events(&recording)[6].ends_with(r#"buf="error -11 on disk""#), "{:?}", events(&recording));
+        assert_eq!(recording.problems.count("lost_events"), 9);
+    }
+}
+
+#[test]
+fn any_prefix_gives_a_part_of_the_events_or_an_error() {
+    for file in [TraceDat { big_endian: false }.bytes(), story().into(), [b"TRACE:\n".into(), zlib(&story())].concat()]
+    {
+        let whole = read(file.clone()).trace.kernel.order.len();
+        let counts = (1..file.len()).step_by(7).map(|length| {
+            let read =
+                proftrace_formats::read(&Input::from_bytes(file[..length].to_vec()).ok()?, &ReadOptions::default());
+            Some(read.ok()?.trace.kernel.order.len())
+        });
+        let counts: Vec<_> = counts.flatten().collect();
+        assert!(counts.contains(&(whole / 2)) && counts.iter().all(|&count| count <= whole), "{counts:?}");
+    }
+}
+
+/// The scheduling, thread-state and slice rows, in words that do not depend on the order of interning.
+fn rows(recording: &Recording, tells_preemption: bool) -> Vec<String> {
+    let state = |state| if state == TaskState::Preempted && !tells_preemption { TaskState::Runnable } else { state };
+    let thread = |id| (recording.tasks.threads[id].tid, recording.thread_name(id));
+    let states = recording.thread_states();
+    let states = states.iter().map(|span| {
+        let states = [span.state, span.end_state].map(state);
+        format!(
+            "{:?}",
+            (span.time, span.duration, thread(span.thread), states, span.cpu, span.priority, thread(span.waker))
+        )
+    });
+    let name = |name: StringId| &recording.strings[name];
+    let slices = recording
+        .trace
+        .slices
+        .iter()
+        .map(|slice| format!("{:?}", (slice.time, slice.duration, name(slice.name), slice.depth)));
+    states.chain(slices).collect()
+}
+
+fn shared(path: &str) -> PathBuf {
+    Path::new(&std::env::var_os("PROFTRACE_SHARED").expect("PROFTRACE_SHARED is not set")).join(path)
+}
+
+#[test]
+#[ignore = "needs trace-cmd and the shared corpus"]
+fn trace_dat_gives_the_rows_of_its_report_text() {
+    let scratch = Scratch::new();
+    let own = scratch.write("own.dat", TraceDat { big_endian: false }.bytes());
+    let public = ["v6-64bit-sched", "v6-64bit-sched-load", "v6-i686-sched", "v7-plain-converted", "v7-zstd-converted"];
+    let public = public.map(|name| shared(&format!("corpus/trace-dat/{name}.dat")));
+    for path in [own].iter().chain(&public) {
+        let binary = read(std::fs::read(path).unwrap());
+        let text = |options: &[&str]| {
+            read(scratch.tool("trace-cmd", &[&["report", "-t"], options, &[path.to_str().unwrap()]].concat()))
+        };
+        assert!(rows(&binary, true).len() > 5);
+        // trace-cmd's plugin prints R for R+, and its raw form keeps the number.
+        assert_eq!(rows(&binary, false), rows(&text(&[]), false), "{path:?}");
+        assert_eq!(rows(&binary, true), rows(&text(&["-r", "sched_switch"]), true), "{path:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs trace-cmd and the shared corpus"]
+fn bprint_messages_are_those_of_trace_cmd() {
+    for name in ["v6-32bit-thermal", "v6-64bit-sched"] {
+        let path = shared(&format!("corpus/trace-dat/{name}.dat"));
+        let text = Scratch::new().tool("trace-cmd", &["report", "-t", path.to_str().unwrap()]);
+        let [ours, theirs] = [read(std::fs::read(path).unwrap()), read(text)].map(|recording| {
+            let messages = events(&recording).into_iter().filter(|event| event.starts_with("bprint"));
+            messages.map(|event| event.split_once(" buf=").unwrap().1.to_owned()).collect::<Vec<_>>()
+        });
+        assert!(!ours.is_empty());
+        assert_eq!(ours, theirs);
+    }
+}
+
+#[test]
+#[ignore = "needs the shared corpus"]
+fn tracepoint_samples_are_kernel_events() {
+    let recording = read(std::fs::read(shared("corpus/simpleperf/arm64-tracepoint.data")).unwrap());
+    let events = events(&recording);
+    assert_eq!(events.len(), recording.profile.events[0].samples.len());
+    assert!(events.iter().all(|event| event.starts_with("sched_switch prev_comm=\"")), "{events:?}");
+}
