@@ -11,6 +11,7 @@ pub mod diff;
 mod measure;
 mod neighbours;
 pub mod trace;
+pub mod waits;
 
 pub use audit::audit;
 pub use breakdown::{Breakdown, Row, SourceLine};

@@ -99,9 +99,11 @@ impl Measure {
     /// Counts each sample once, for checks that concern all events. Events that are views of the same samples, as in
     /// pprof and in group reads, would count them again; then only the default event is taken.
     pub fn of_distinct_samples(profile: &Profile) -> Self {
-        let rows = profile.events.iter().fold(0_i64, |sum, event| sum.saturating_add(event.samples.total_count()));
+        let events: Vec<_> = (0..profile.events.len()).filter(|&index| !profile.events[index].derived).collect();
+        let rows =
+            events.iter().fold(0_i64, |sum, &index| sum.saturating_add(profile.events[index].samples.total_count()));
         let default = Self::choose(profile, None, Weight::Samples).ok().filter(|_| rows > profile.sample_records);
-        default.unwrap_or(Self { events: (0..profile.events.len()).collect(), weight: Weight::Samples })
+        default.unwrap_or(Self { events, weight: Weight::Samples })
     }
 
     pub fn name(&self, profile: &Profile) -> String {

@@ -5,6 +5,7 @@
 //! that limit how far it can be trusted.
 
 mod clocks;
+mod merge;
 mod modules;
 mod problems;
 mod profile;
@@ -16,6 +17,7 @@ mod strings;
 mod table;
 mod tasks;
 pub mod trace;
+mod wall;
 
 pub use clocks::{Clock, Clocks, NANOS_PER_SECOND, Nanos};
 pub use modules::{Arch, BuildId, Module, ModuleId, ModuleKind, Modules, Placement};
@@ -28,3 +30,4 @@ pub use stacks::{DistinctStacks, StackEnd, StackId, Stacks};
 pub use strings::{StringId, Strings};
 pub use table::{Id, Table};
 pub use tasks::{Pid, Process, ProcessId, Tasks, Thread, ThreadId};
+pub use wall::{CRITICAL_PATH_EVENT, Moment, Observation, Span, WALL_EVENT, WaitKind, Waker, Wall};

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use crate::trace::Trace;
-use crate::{Clocks, Nanos, Problems, ProcessId, Profile, Selection, StringId, Strings, Tasks, ThreadId};
+use crate::{Clocks, Nanos, Problems, ProcessId, Profile, Sample, Selection, StringId, Strings, Tasks, ThreadId, Wall};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Format {
@@ -58,6 +58,7 @@ pub struct Recording {
     pub tasks: Tasks,
     pub profile: Profile,
     pub trace: Trace,
+    pub wall: Wall,
     pub problems: Problems,
 }
 
@@ -91,9 +92,18 @@ impl Recording {
             return;
         }
         for event in &mut self.profile.events {
-            let kept = event.samples.iter().filter(|s| selection.has_thread(s.thread) && selection.has_time(s.time));
-            event.samples = kept.collect();
+            let within = |sample: Sample| match event.derived {
+                true => selection.clip(sample.time..sample.time.saturating_add(sample.weight)).map(|kept| Sample {
+                    time: kept.start,
+                    weight: kept.end - kept.start,
+                    ..sample
+                }),
+                false => selection.has_time(sample.time).then_some(sample),
+            };
+            event.samples =
+                event.samples.iter().filter(|sample| selection.has_thread(sample.thread)).filter_map(within).collect();
         }
+        self.wall.narrow(selection);
         self.trace.narrow(selection, &self.tasks);
         if let (Some(span), Some(window)) = (&mut self.span, &selection.window) {
             *span = window.start.clamp(span.start, span.end)..window.end.clamp(span.start, span.end);

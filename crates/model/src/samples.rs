@@ -76,6 +76,9 @@ pub struct Event {
     pub sampling: Sampling,
     /// False when the file has no times, as with pprof and folded stacks. The time column then holds zeros.
     pub timed: bool,
+    /// True when the rows are stretches of time worked out from other events: each starts at its time and lasts its
+    /// weight. They are no samples of the file.
+    pub derived: bool,
     pub samples: Samples,
 }
 

@@ -22,6 +22,12 @@ impl Selection {
         self.window.as_ref().is_none_or(|window| window.contains(&time))
     }
 
+    /// The part of a stretch of time that is kept.
+    pub fn clip(&self, times: Range<Nanos>) -> Option<Range<Nanos>> {
+        let Some(window) = &self.window else { return Some(times) };
+        Some(times.start.max(window.start)..times.end.min(window.end)).filter(|kept| !kept.is_empty())
+    }
+
     #[inline]
     pub fn has_thread(&self, thread: ThreadId) -> bool {
         self.threads.as_ref().is_none_or(|threads| threads[thread])

@@ -10,8 +10,9 @@ use proftrace_analysis::{Measure, Weight, trace};
 use proftrace_formats::ReadOptions;
 use proftrace_model::{Nanos, Pid, Recording, Selection, Severity, Table, ThreadId};
 use proftrace_report::Trust;
+use rayon::prelude::*;
 
-use crate::output;
+use crate::{files, output};
 
 #[derive(Clone, Debug, Default, Args)]
 #[command(next_help_heading = "Reading and filtering")]
@@ -62,6 +63,39 @@ impl InputOptions {
             output::tell(&format!("warning: {}: {line}", display_name(path)));
         }
         Ok(recording)
+    }
+
+    /// Reads one recording, or adds up the samples of several on all cores. A file among several that cannot be read is
+    /// named and counted.
+    pub fn load_merged(&self, arguments: &[PathBuf]) -> Result<Recording> {
+        let paths = files::expand(arguments)?;
+        if let [path] = &*paths {
+            return self.load(path);
+        }
+        let (mut merged, mut unreadable) = (None, 0);
+        // A few at a time, so that memory does not grow with the number of files.
+        for batch in paths.chunks(2 * rayon::current_num_threads()) {
+            for loaded in batch.par_iter().map(|path| self.load(path)).collect::<Vec<_>>() {
+                match loaded {
+                    Ok(mut recording) => {
+                        if recording.profile.events.is_empty() && recording.trace.slice_count() > 0 {
+                            trace::add_slice_event(&mut recording);
+                        }
+                        merged.get_or_insert_with(|| Recording::new(recording.format)).merge_profile(&recording);
+                    }
+                    Err(error) => {
+                        output::tell(&format!("warning: {error:#}"));
+                        unreadable += 1;
+                    }
+                }
+            }
+        }
+        let mut merged = merged
+            .with_context(|| format!("none of the {} files in that folder or list could be read", paths.len()))?;
+        merged.problems.warn("unreadable_files", unreadable, || {
+            format!("of {} files, these were left out; the warnings name each with its cause", paths.len())
+        });
+        Ok(merged)
     }
 
     fn read(&self, path: &Path) -> Result<Recording> {

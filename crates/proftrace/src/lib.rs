@@ -1,6 +1,7 @@
 //! The command line. It turns flags into calls to the other crates, and holds no logic of its own.
 
 mod commands;
+mod files;
 mod input;
 mod output;
 mod status_line;

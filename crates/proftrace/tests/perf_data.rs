@@ -146,7 +146,7 @@ fn a_missing_empty_or_foreign_file_gets_one_line() {
     scratch.write("empty", "");
     scratch.write("letter", "Dear reader,\nthis is no profile.\n");
     for (name, cause) in
-        [("absent", "No such file"), ("empty", "is empty"), ("letter", "not a profile"), (".", "folder")]
+        [("absent", "No such file"), ("empty", "is empty"), ("letter", "not a profile"), ("/dev/null", "is empty")]
     {
         let message = scratch.fail(&["report", name]);
         assert!(

@@ -124,7 +124,12 @@ fn what_perf_records_reads_as_perf_reads_it() {
     for options in [&["-g"][..], &["--call-graph", "dwarf"], &["--call-graph", "dwarf", "-z"], &["-a", "-g"]] {
         scratch.tool(
             "perf",
-            &[&["record", "-N", "-operf.data", "--no-bpf-event", "-F", "999", "-e", "cpu-clock"], options, &["./split"]].concat(),
+            &[
+                &["record", "-N", "-operf.data", "--no-bpf-event", "-F", "999", "-e", "cpu-clock"],
+                options,
+                &["./split"],
+            ]
+            .concat(),
         );
         assert_agrees_with_perf(&scratch, &["heavy", "light", "outer"]);
         assert_true_split(&scratch.folded("perf.data", &["--process", "split"]));

@@ -7,4 +7,4 @@ pub mod device;
 pub mod linux;
 mod output;
 
-pub use output::PendingOutput;
+pub use output::{PendingOutput, move_to_backup};

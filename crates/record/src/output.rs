@@ -51,14 +51,22 @@ impl PendingOutput {
                 Err(taken) if taken.error.kind() == io::ErrorKind::AlreadyExists => draft = taken.file,
                 Err(failure) => return Err(failure.error),
             }
-            // Creating the name first reserves it against another recorder that starts at the same moment.
-            let (_, reserved) = (highest_backup(&destination) + 1..)
-                .map(|number| destination.with_added_extension(number.to_string()))
-                .map(|path| File::create_new(&path).map(|file| (file, path)))
-                .find(|created| !created.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::AlreadyExists))
-                .unwrap_or_else(|| Err(io::ErrorKind::AlreadyExists.into()))?;
-            fs::rename(&destination, &reserved).inspect_err(|_| _ = fs::remove_file(&reserved))?;
-            backup = Some(reserved);
+            backup = Some(move_to_backup(&destination)?);
+        }
+    }
+}
+
+/// Renames a file or folder to `NAME.N`, with the next number after the highest in use.
+pub fn move_to_backup(path: &Path) -> io::Result<PathBuf> {
+    let is_folder = fs::symlink_metadata(path)?.is_dir();
+    let mut number = highest_backup(path);
+    loop {
+        number += 1;
+        let backup = path.with_added_extension(number.to_string());
+        // Creating the name first reserves it against another recorder that starts at the same moment.
+        match if is_folder { fs::create_dir(&backup) } else { File::create_new(&backup).map(drop) } {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+            reserved => return reserved.and_then(|()| fs::rename(path, &backup)).and(Ok(backup)),
         }
     }
 }

@@ -89,7 +89,8 @@ impl Info {
 
 fn stack_counts(recording: &Recording) -> StackCounts {
     let mut counts = StackCounts::default();
-    for &stack in recording.profile.events.iter().flat_map(|event| &event.samples.stack) {
+    for &stack in recording.profile.events.iter().filter(|event| !event.derived).flat_map(|event| &event.samples.stack)
+    {
         match recording.profile.stacks.end(stack) {
             StackEnd::Whole => counts.whole += 1,
             StackEnd::Joined => counts.joined += 1,

@@ -11,11 +11,13 @@ mod table;
 pub mod trace;
 mod trust;
 pub mod units;
+mod wall;
 
 pub use flame_graph::write_flame_graph;
 pub use folded::write_folded;
 pub use info::Info;
 pub use profile::{Grouping, ProfileReport, View, ViewError, choose_function};
 pub use report::Report;
-pub use table::printable;
+pub use table::{TextTable, printable};
 pub use trust::Trust;
+pub use wall::WallReport;

@@ -6,7 +6,7 @@ use proftrace_model::{Recording, Severity};
 use serde::Serialize;
 
 use crate::trace::TraceReport;
-use crate::{ProfileReport, Trust};
+use crate::{ProfileReport, Trust, WallReport};
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -14,15 +14,22 @@ pub struct Report {
     #[serde(flatten)]
     profile: Option<ProfileReport>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    wall: Option<WallReport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     trace: Option<TraceReport>,
     problems: Trust,
 }
 
 impl Report {
-    pub fn new(recording: &Recording, profile: Option<ProfileReport>, trace: Option<TraceReport>) -> Self {
+    pub fn new(
+        recording: &Recording,
+        profile: Option<ProfileReport>,
+        wall: Option<WallReport>,
+        trace: Option<TraceReport>,
+    ) -> Self {
         let problems =
             Trust::new(profile.as_ref().map_or(&recording.problems, |profile| &profile.problems), Severity::Note);
-        Self { format: recording.format.name(), profile, trace, problems }
+        Self { format: recording.format.name(), profile, wall, trace, problems }
     }
 }
 
@@ -30,7 +37,8 @@ impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let profile = self.profile.as_ref().map(ToString::to_string).unwrap_or_default();
         let trace = self.trace.as_ref().map(ToString::to_string).unwrap_or_default();
-        match (profile + &trace).trim_start_matches('\n') {
+        let wall = self.wall.as_ref().map(ToString::to_string).unwrap_or_default();
+        match (wall + &profile + &trace).trim_start_matches('\n') {
             "" => writeln!(
                 out,
                 "There are no samples, scheduling events or slices to report on; `proftrace info` lists what the file holds."

@@ -1,8 +1,10 @@
 //! proftrace's private feature section, which lets a recording read the same on any machine: the functions and lines
 //! of every sampled address, and what the recorder had to say. `docs/formats/recording.md` specifies it.
 
+use std::ops::Range;
+
 use proftrace_model::{
-    BuildId, Frame, LocationId, Module, ModuleId, Problems, Profile, Recording, Severity, StringId, Strings,
+    BuildId, Frame, LocationId, Module, ModuleId, Nanos, Problems, Profile, Recording, Severity, StringId, Strings,
 };
 use proftrace_symbols::Binaries;
 use rustc_hash::FxHashMap;
@@ -19,6 +21,8 @@ mod section {
     pub const STRING: u32 = 1;
     pub const MODULE: u32 = 2;
     pub const PROBLEM: u32 = 3;
+    pub const START: u32 = 4;
+    pub const END: u32 = 5;
 }
 
 mod module {
@@ -86,6 +90,9 @@ pub fn name_and_encode(recording: &mut Recording, binaries: &Binaries) -> std::i
             out.uint(problem::IS_WARNING, (found.severity > Severity::Note).into());
         });
     }
+    if let Some(span) = &recording.span {
+        message.int(section::START, span.start).int(section::END, span.end);
+    }
     let mut content = VERSION.to_le_bytes().to_vec();
     zstd::stream::copy_encode(&*message.bytes, &mut content, COMPRESSION_LEVEL)?;
     Ok(content)
@@ -137,6 +144,12 @@ impl Embedded {
                 name_module(profile, mapped, stored, &texts);
             }
         }
+    }
+
+    /// When recording started and stopped.
+    pub fn span(&self) -> Option<Range<Nanos>> {
+        Some(self.all(section::START).next()?.int()..self.all(section::END).next()?.int())
+            .filter(|span| !span.is_empty())
     }
 
     pub fn problems(&self) -> Problems {

@@ -6,7 +6,7 @@ use super::abi::{misc, record, sample};
 use super::attr::{ATTR_BYTES, Attr};
 use super::events::{EventDescription, Trailer};
 use super::machine::KERNEL_PATH;
-use super::records::{HEADER_BYTES, Record};
+use super::records::HEADER_BYTES;
 use super::sample::SampleRecord;
 use super::sideband::Mmap;
 
@@ -97,21 +97,23 @@ impl RecordEncoder<'_> {
         self.push(record::LOST, 0, trailer, |out| push_words(out, [id, count]));
     }
 
+    /// A sample that the recorder took itself, for an event with an identifier, an address, a thread, a time, a CPU
+    /// and a call chain.
+    pub fn own_sample(&mut self, id: u64, fields: &SampleRecord<'_>, chain: &[u64], end: StackEnd) {
+        let mut front = Vec::new();
+        push_words(&mut front, [id, fields.ip, pair(fields.pid, fields.tid), fields.time, fields.cpu.into()]);
+        self.unwound_sample(misc::USER, &SampleRecord { before_callchain: &front, ..*fields }, chain, end);
+    }
+
     /// Rewrites a sample with `chain` in place of its call chain, registers and stack copy.
-    pub fn unwound_sample(
-        &mut self,
-        original: &Record<'_>,
-        fields: &SampleRecord<'_>,
-        chain: &[u64],
-        mut end: StackEnd,
-    ) {
+    pub fn unwound_sample(&mut self, misc: u16, fields: &SampleRecord<'_>, chain: &[u64], mut end: StackEnd) {
         let raw_bytes = if fields.raw.is_empty() { 0 } else { 4 + fields.raw.len() };
         let room = (usize::from(u16::MAX) - HEADER_BYTES - fields.before_callchain.len() - 8 - raw_bytes) / 8;
         if chain.len() > room {
             end = StackEnd::TooDeep;
         }
         let chain = &chain[..chain.len().min(room)];
-        push_record(self.out, record::SAMPLE, original.misc | (end as u16) << misc::STACK_END_SHIFT, |out| {
+        push_record(self.out, record::SAMPLE, misc | (end as u16) << misc::STACK_END_SHIFT, |out| {
             out.extend_from_slice(fields.before_callchain);
             push_words(out, [chain.len() as u64].into_iter().chain(chain.iter().copied()));
             if !fields.raw.is_empty() {

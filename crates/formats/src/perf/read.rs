@@ -1,6 +1,6 @@
 //! The steps from a perf.data file to a recording: index, replay, decode in parallel, merge, name.
 
-use proftrace_model::{Event, Format, Nanos, Recording, ThreadId, Unit};
+use proftrace_model::{Event, Format, Recording, Unit};
 use proftrace_symbols::{Binaries, SearchOptions, SymbolTable};
 use rayon::prelude::*;
 
@@ -14,7 +14,7 @@ use super::index::Index;
 use super::machine::{Machine, thread_of};
 use super::sideband::{Change, Mmap, Sideband};
 use super::symbol_files::{self, SymbolFile};
-use super::{features, losses, merge, off_cpu, simpleperf};
+use super::{features, losses, merge, simpleperf, waiting};
 use crate::{Error, Input, ReadOptions, Result, tracepoint};
 
 pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
@@ -57,11 +57,8 @@ pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
     }
     let mut has_content = file.events.list.iter().map(|event| !event.attr.is_dummy());
     recording.profile.events.retain(|event| has_content.next() == Some(true) || !event.samples.is_empty());
-    if simpleperf::is_off_cpu(&file) || file.features.contains_key(&feature::HIPERF_CPU_OFF) {
-        let switch_ins = switch_ins(&index.sideband, &recording);
-        off_cpu::add_off_cpu_event(&mut recording, switch_ins);
-    }
     name_locations(&file, options, &binaries, &mut recording);
+    account_for_waiting(&file, &index.sideband, &mut recording);
     Ok(recording)
 }
 
@@ -186,13 +183,23 @@ fn name_idle_thread(recording: &mut Recording) {
     }
 }
 
-fn switch_ins(sideband: &[Sideband], recording: &Recording) -> Vec<(ThreadId, Nanos)> {
-    let switch_in = |record: &Sideband| {
-        let (_, tid) =
-            record.trailer.pid_and_tid.filter(|_| matches!(record.change, Change::Switch { out: false, .. }))?;
-        Some((recording.tasks.thread_at(tid.into(), record.time())?, record.time()))
-    };
-    sideband.iter().filter_map(switch_in).collect()
+fn account_for_waiting(file: &PerfFile<'_>, sideband: &[Sideband], recording: &mut Recording) {
+    let asks_for = |flag| file.events.list.iter().any(|event| event.attr.has(flag));
+    if asks_for(flag::ENABLE_ON_EXEC) {
+        // A launched command's run is that of its records, which can be long after the last sample.
+        let mut times = sideband.iter().map(Sideband::time).filter(|&time| time != 0);
+        let first = times.next();
+        let end = recording.span.as_ref().map(|span| span.end).or(times.next_back());
+        recording.span = first.zip(end).map(|(first, end)| first..end.max(first));
+    }
+    let switches = waiting::switches(sideband, recording);
+    if simpleperf::is_off_cpu(file) || file.features.contains_key(&feature::HIPERF_CPU_OFF) {
+        waiting::add_off_cpu_time(recording, switches);
+    } else if !switches.is_empty() || file.is_own && asks_for(flag::CONTEXT_SWITCH) {
+        waiting::add_wall_time(recording, switches, file.is_own);
+    } else if let Some(span) = recording.span.clone() {
+        waiting::warn_if_mostly_waiting(recording, span.end.saturating_sub(span.start));
+    }
 }
 
 pub fn name_locations(file: &PerfFile<'_>, options: &ReadOptions, binaries: &Binaries, recording: &mut Recording) {
@@ -203,6 +210,7 @@ pub fn name_locations(file: &PerfFile<'_>, options: &ReadOptions, binaries: &Bin
             Embedded::default()
         });
     recording.problems.merge(embedded.problems());
+    recording.span = embedded.span();
     // Files that the user points to may know more than the recorder did.
     if options.sympaths.is_empty() {
         embedded.name_locations(recording);

@@ -25,6 +25,10 @@ impl<'a> Words<'a> {
         Self::take(fields, count, endian)
     }
 
+    pub fn little_endian(bytes: &'a [u8]) -> Self {
+        Self { bytes, endian: Endian::Little }
+    }
+
     pub fn len(&self) -> usize {
         self.bytes.len() / 8
     }

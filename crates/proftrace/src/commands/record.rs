@@ -1,10 +1,13 @@
 use std::ffi::OsString;
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Result;
-use proftrace_record::linux::{CallGraph, ClockId, CommandEnd, Error, Progress, Rate, Recorder, Settings, Target};
+use anyhow::{Context, Result};
+use proftrace_record::linux::{
+    CallGraph, ClockId, CommandEnd, Error, Outcome, Progress, Rate, Recorder, Settings, Target,
+};
+use proftrace_record::move_to_backup;
 use proftrace_report::units;
 
 use super::report::Report;
@@ -43,6 +46,12 @@ pub struct Record {
     /// Stop after this long: 5, 1.5s, 200ms
     #[arg(short, long, value_name = "TIME", value_parser = parse_duration)]
     duration: Option<Duration>,
+    /// Account for all of each thread's time: running, and waiting for a CPU, a lock, I/O or a timer
+    #[arg(long)]
+    wall: bool,
+    /// Run the command this many times, into a folder that `diff` and `report` take as one
+    #[arg(long, value_name = "N", requires = "command", value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    runs: Option<u32>,
     /// How to find callers: dwarf (with dwarf,BYTES to set how much stack is copied), fp for frame pointers, or none
     #[arg(long, value_name = "METHOD", default_value = "dwarf")]
     call_graph: CallGraph,
@@ -63,27 +72,19 @@ pub struct Record {
 impl Record {
     /// Returns the command's exit status.
     pub fn run(self) -> Result<u8> {
-        let settings = self.settings();
-        let recorder = match Recorder::start(&settings) {
-            Ok(recorder) => recorder,
-            // A shell gives these two statuses for a command that it cannot find or cannot run.
-            Err(ref error @ Error::Launch { ref cause, .. }) => {
-                output::tell(&format!("proftrace: {error}"));
+        let recorded = match self.runs {
+            None => self.record(&self.settings(), &self.output, || Ok(None)),
+            Some(runs) => self.record_runs(runs),
+        };
+        let outcome = match recorded {
+            Ok(outcome) => outcome,
+            Err(error) => {
+                // A shell gives these two statuses for a command that it cannot find or cannot run.
+                let Some(Error::Launch { cause, .. }) = error.downcast_ref() else { return Err(error) };
+                crate::tell_failure(&error);
                 return Ok(if cause.kind() == ErrorKind::NotFound { 127 } else { 126 });
             }
-            Err(error) => return Err(error.into()),
         };
-        let tell = |line: String| _ = (!self.quiet).then(|| output::tell(&line));
-        if settings.command.is_empty() {
-            tell("Recording; press Ctrl-C to stop.".to_owned());
-        }
-        let backup = recorder.backup.clone();
-        let mut status_line = StatusLine::new();
-        let outcome = recorder.run(|progress| _ = (!self.quiet).then(|| status_line.show(&describe(progress))));
-        drop(status_line);
-        let outcome = outcome?;
-        let kept = backup.map_or(String::new(), |backup| format!("; the earlier one is now {}", backup.display()));
-        tell(format!("Wrote {}: {}{kept}", self.output.display(), describe(outcome.recorded)));
         if !self.quiet {
             // The command's status matters more to a script than a report that nobody reads.
             _ = Report::short(self.output.clone()).run().inspect_err(crate::tell_failure);
@@ -96,6 +97,50 @@ impl Record {
                 0
             }
         })
+    }
+
+    /// `on_start` runs once recording has begun, and returns where it moved an earlier output.
+    fn record(
+        &self,
+        settings: &Settings,
+        shown: &Path,
+        on_start: impl FnOnce() -> Result<Option<PathBuf>>,
+    ) -> Result<Outcome> {
+        let recorder = Recorder::start(settings)?;
+        let backup = on_start()?.or(recorder.backup.clone());
+        let tell = |line: String| _ = (!self.quiet).then(|| output::tell(&line));
+        if settings.command.is_empty() {
+            tell("Recording; press Ctrl-C to stop.".to_owned());
+        }
+        let mut status_line = StatusLine::new();
+        let outcome = recorder.run(move |progress| _ = (!self.quiet).then(|| status_line.show(&describe(progress))))?;
+        let kept = backup.map_or(String::new(), |backup| format!("; the earlier one is now {}", backup.display()));
+        tell(format!("Wrote {}: {}{kept}", shown.display(), describe(outcome.recorded)));
+        Ok(outcome)
+    }
+
+    /// Stops after a run that fails or is interrupted, since the runs after it would not compare.
+    fn record_runs(&self, runs: u32) -> Result<Outcome> {
+        let unwritable = || format!("cannot write {}", self.output.display());
+        let beside = self.output.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let draft = tempfile::Builder::new().prefix(".proftrace-").tempdir_in(beside).with_context(unwritable)?;
+        let name = |run: u32| format!("run-{run}.data");
+        let first = Settings { output: draft.path().join(name(1)), ..self.settings() };
+        let mut outcome = self.record(&first, &self.output.join(name(1)), || {
+            let backup = self.output.symlink_metadata().ok().map(|_| move_to_backup(&self.output)).transpose();
+            backup
+                .and_then(|backup| std::fs::rename(draft.keep(), &self.output).and(Ok(backup)))
+                .with_context(unwritable)
+        })?;
+        for run in 2..=runs {
+            if outcome.was_interrupted || !matches!(outcome.command, CommandEnd::Exited(0) | CommandEnd::NotApplicable)
+            {
+                break;
+            }
+            let output = self.output.join(name(run));
+            outcome = self.record(&Settings { output: output.clone(), ..self.settings() }, &output, || Ok(None))?;
+        }
+        Ok(outcome)
     }
 
     fn settings(&self) -> Settings {
@@ -114,6 +159,7 @@ impl Record {
             duration: self.duration,
             buffer_pages: self.mmap_pages.map(|pages| pages as usize),
             compress: !self.no_compress,
+            wall: self.wall,
         }
     }
 }

@@ -3,8 +3,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use proftrace_analysis::Direction;
+use proftrace_model::WALL_EVENT;
 use proftrace_report::trace::TraceReport;
-use proftrace_report::{Grouping, ProfileReport, View};
+use proftrace_report::{Grouping, ProfileReport, View, WallReport};
 
 use crate::input::{InputOptions, display_name};
 use crate::output;
@@ -15,9 +16,9 @@ const DEFAULT_MIN_PERCENT: f64 = 1.0;
 /// Show where the time went
 #[derive(Debug, Default, clap::Args)]
 pub struct Report {
-    /// A profile or trace; - is standard input
-    #[arg(default_value = "perf.data")]
-    file: PathBuf,
+    /// A profile or trace; - is standard input. The samples of several files, or of a folder of them, are added up
+    #[arg(default_value = "perf.data", value_name = "FILE")]
+    files: Vec<PathBuf>,
     /// What each row stands for [default: function]
     #[arg(long, value_enum, group = "view")]
     by: Option<By>,
@@ -71,7 +72,7 @@ enum Sort {
 impl Report {
     /// The few rows that a recording ends with.
     pub fn short(file: PathBuf) -> Self {
-        Self { file, limit: Some(10), ..Self::default() }
+        Self { files: vec![file], limit: Some(10), ..Self::default() }
     }
 
     pub fn run(self) -> Result<()> {
@@ -79,25 +80,30 @@ impl Report {
     }
 
     pub fn build(&self) -> Result<proftrace_report::Report> {
-        let recording = self.input.load(&self.file)?;
+        let (recording, file) = (self.input.load_merged(&self.files)?, &self.files[0]);
         let limit = match self.limit {
             None if !self.json => DEFAULT_ROWS,
             None | Some(0) => usize::MAX,
             Some(limit) => limit,
         };
         let view = self.view();
+        let view_is_default = view.is_none();
         let wants_samples = view.is_some() || self.input.event.is_some();
         let profile = if wants_samples || !recording.profile.events.is_empty() {
-            let measure = self.input.measure(&recording, &self.file)?;
+            let measure = self.input.measure(&recording, file)?;
             Some(
                 ProfileReport::new(&recording, &measure, &view.unwrap_or_default(), limit)
-                    .with_context(|| display_name(&self.file))?,
+                    .with_context(|| display_name(file))?,
             )
         } else {
             None
         };
-        let trace = (!wants_samples && !recording.trace.is_empty()).then(|| TraceReport::new(&recording, limit));
-        Ok(proftrace_report::Report::new(&recording, profile, trace))
+        let shows_wall = view_is_default && profile.as_ref().is_some_and(|profile| profile.event == WALL_EVENT);
+        let wall = shows_wall.then(|| WallReport::new(&recording, limit)).flatten();
+        // The scheduler events behind a wall-clock profile say nothing more.
+        let trace =
+            (!wants_samples && !shows_wall && !recording.trace.is_empty()).then(|| TraceReport::new(&recording, limit));
+        Ok(proftrace_report::Report::new(&recording, profile, wall, trace))
     }
 
     /// The view of the samples that the flags ask for, if any.

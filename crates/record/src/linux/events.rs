@@ -3,13 +3,16 @@
 use std::fs;
 
 use proftrace_formats::perf::abi::{event_type, flag};
-use proftrace_formats::perf::generic_events;
+use proftrace_formats::perf::{Attr, generic_events};
 
-use super::error::{Error, Result};
+use super::counter::Counter;
+use super::error::{Error, Result, Scope};
 use super::host;
 use super::tracefs::{Tracefs, Tracepoint};
 
 const DEFAULT_EVENT: &str = "cpu-clock";
+/// They give the stack of each wait, and who ended it.
+const WALL_TRACEPOINTS: [&str; 2] = ["sched:sched_switch", "sched:sched_waking"];
 const ALIASES: [(&str, &str); 5] = [
     ("cpu-cycles", "cycles"),
     ("branch-instructions", "branches"),
@@ -43,6 +46,17 @@ impl Event {
         let scheduling = ["context-switches", "cpu-migrations"].iter().any(|name| self.name.starts_with(name));
         self.tracepoint.is_some() || self.exclusions == flag::EXCLUDE_USER || scheduling
     }
+}
+
+/// The events for `--wall`: those named, and the scheduler's where this user may have them.
+pub fn resolve_for_wall(names: &[String]) -> Result<(Vec<Event>, Option<Tracefs>)> {
+    let mut all = vec![DEFAULT_EVENT.to_owned()];
+    all.extend(names.iter().cloned());
+    let without_scheduler = resolve(&all)?;
+    all.extend(WALL_TRACEPOINTS.map(str::to_owned));
+    let in_kernel = Attr { kind: event_type::SOFTWARE, flags: flag::DISABLED, ..Attr::default() };
+    let may_trace = Counter::open(&in_kernel, Scope::Own, 0).is_ok();
+    Ok(resolve(&all).ok().filter(|_| may_trace).unwrap_or(without_scheduler))
 }
 
 /// Also returns tracefs, if a name needed it.

@@ -3,6 +3,7 @@
 //! A [`Recorder`] opens a `session` of counters as the `plan` says, and feeds their records to the `pipeline`, which
 //! unwinds stacks and writes the file.
 
+mod blocked;
 mod counter;
 mod error;
 mod events;
@@ -26,6 +27,7 @@ use proftrace_formats::perf::abi::{feature, flag};
 use proftrace_formats::perf::{EventDescription, FileWriter};
 use proftrace_model::{Nanos, Problems};
 
+use self::blocked::Poller;
 pub use self::error::{Error, Result};
 use self::pipeline::Pipeline;
 use self::plan::Plan;
@@ -37,6 +39,8 @@ use crate::PendingOutput;
 
 /// How soon a new mapping's file is opened, which must happen before a short-lived process takes it away.
 const READ_INTERVAL: Duration = Duration::from_millis(20);
+/// How often waiting threads are looked at, where the kernel gives no stacks for them.
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
 /// The most that a killed recorder loses.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -63,6 +67,7 @@ pub enum CommandEnd {
 pub struct Outcome {
     pub recorded: Progress,
     pub command: CommandEnd,
+    pub was_interrupted: bool,
 }
 
 enum Stop {
@@ -78,6 +83,8 @@ pub struct Recorder<'a> {
     signals: Signals,
     workload: Option<Workload>,
     started: Instant,
+    /// The same moment on the recording's clock.
+    start_time: Nanos,
     /// Where the file that had the output's name is now.
     pub backup: Option<PathBuf>,
 }
@@ -87,7 +94,8 @@ impl<'a> Recorder<'a> {
     pub fn start(settings: &'a Settings) -> Result<Self> {
         let mut problems = Problems::default();
         let cpus = host::cpu_list("/sys/devices/system/cpu/online")?;
-        let (events, tracefs) = events::resolve(&settings.events)?;
+        let (events, tracefs) =
+            if settings.wall { events::resolve_for_wall } else { events::resolve }(&settings.events)?;
         let mut plan = Plan::new(settings, &events, cpus.len(), &mut problems)?;
         let session = Session::open(&mut plan, &events, &settings.target, &cpus, &mut problems)?;
 
@@ -103,13 +111,19 @@ impl<'a> Recorder<'a> {
             .list
             .iter()
             .map(|event| EventDescription { attr: plan::as_stored(&event.attr), ..event.clone() });
+        let polled = blocked::events(&session.events.list[0].attr).filter(|_| settings.wall);
         let signals = Signals::catch()?;
         let unwritable = |cause| Error::Output { path: settings.output.clone(), cause };
         let output = PendingOutput::create(&settings.output).map_err(unwritable)?;
-        let writer = FileWriter::new(output.file().try_clone()?, stored.collect(), features, settings.compress)
-            .map_err(unwritable)?;
+        let writer =
+            FileWriter::new(output.file().try_clone()?, stored.chain(polled).collect(), features, settings.compress)
+                .map_err(unwritable)?;
         let mut pipeline = Pipeline::new(writer, problems);
-        describe_existing(settings, &session, &mut pipeline).map_err(unwritable)?;
+        let start_time = describe_existing(settings, &session, &mut pipeline).map_err(unwritable)?;
+        if settings.wall {
+            let has_switch_stacks = events.iter().any(|event| event.name == "sched:sched_switch");
+            pipeline.poller = Some(Poller::new(settings.clock, !has_switch_stacks, session.threads.iter().copied()));
+        }
 
         let started = Instant::now();
         let mut workload = Workload::launch(&settings.command)?;
@@ -117,12 +131,13 @@ impl<'a> Recorder<'a> {
             .commit()
             .map_err(unwritable)
             .inspect_err(|_| _ = workload.as_mut().map(|workload| workload.ask_to_stop(false)))?;
-        Ok(Self { settings, session, pipeline, signals, workload, started, backup })
+        Ok(Self { settings, session, pipeline, signals, workload, started, start_time, backup })
     }
 
     /// Records until the target ends, the duration is over or a signal asks for a stop, and completes the file.
     pub fn run(mut self, mut show: impl FnMut(Progress)) -> Result<Outcome> {
         let stop = self.record(&mut show).and_then(|stop| self.drain_the_rest().and(Ok(stop)));
+        let span = self.start_time..self.settings.clock.now();
         let mut recorded = self.progress();
         let Self { settings, session, pipeline, mut workload, .. } = self;
         // Closing tracepoints takes the kernel tens of milliseconds each, which naming need not wait for.
@@ -132,7 +147,7 @@ impl<'a> Recorder<'a> {
             if let (Stop::DurationOver | Stop::Signal(_), Some(workload)) = (&stop, &mut workload) {
                 workload.ask_to_stop(matches!(stop, Stop::Signal(libc::SIGINT)))?;
             }
-            Ok((stop, pipeline.finish()?))
+            Ok((stop, pipeline.finish(span)?))
         });
         let (stop, bytes) = finished.map_err(|cause| {
             // The program's own work may matter more than its profile, so it runs to its end.
@@ -149,7 +164,7 @@ impl<'a> Recorder<'a> {
             Some((Some(status), _)) if !matches!(stop, Stop::DurationOver) => CommandEnd::Exited(status),
             _ => CommandEnd::NotApplicable,
         };
-        Ok(Outcome { recorded, command })
+        Ok(Outcome { recorded, command, was_interrupted: matches!(stop, Stop::Signal(_)) })
     }
 
     fn record(&mut self, show: &mut impl FnMut(Progress)) -> io::Result<Stop> {
@@ -168,8 +183,11 @@ impl<'a> Recorder<'a> {
             } else if left.is_zero() {
                 return Ok(Stop::DurationOver);
             }
-            self.session.wait(self.signals.descriptor(), left.min(READ_INTERVAL));
+            let polls = self.pipeline.poller.as_ref().is_some_and(Poller::follows_switches);
+            self.pipeline.poller.iter_mut().for_each(Poller::poll);
+            self.session.wait(self.signals.descriptor(), left.min(if polls { POLL_INTERVAL } else { READ_INTERVAL }));
             self.drain(self.settings.clock.now())?;
+            self.pipeline.add_polled_stacks()?;
             if flushed.elapsed() >= FLUSH_INTERVAL {
                 self.pipeline.flush()?;
                 flushed = Instant::now();
@@ -198,8 +216,9 @@ impl<'a> Recorder<'a> {
     }
 }
 
-/// Writes what the kernel will not report. Counters go on first, so that no change falls between the two.
-fn describe_existing(settings: &Settings, session: &Session, pipeline: &mut Pipeline) -> io::Result<()> {
+/// Writes what the kernel will not report. Counters go on first, so that no change falls between the two, and
+/// that moment is returned.
+fn describe_existing(settings: &Settings, session: &Session, pipeline: &mut Pipeline) -> io::Result<Nanos> {
     let processes: BTreeSet<u32> = match &settings.target {
         Target::Command => BTreeSet::new(),
         Target::Running { processes, threads } => {
@@ -209,11 +228,13 @@ fn describe_existing(settings: &Settings, session: &Session, pipeline: &mut Pipe
     };
     let samples_kernel = session.events.list.iter().any(|event| !event.attr.has(flag::EXCLUDE_KERNEL));
     let kernel = if samples_kernel { procfs::describe_kernel() } else { Vec::new() };
+    let start_time = settings.clock.now();
     if settings.target != Target::Command {
         session.set_enabled(true)?;
     }
     kernel
         .into_iter()
         .chain(processes.into_iter().flat_map(procfs::describe_process))
-        .try_for_each(|change| pipeline.add_existing(change))
+        .try_for_each(|change| pipeline.add_existing(change))?;
+    Ok(start_time)
 }

@@ -2,16 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::ops::Range;
 
-use proftrace_formats::perf::abi::{feature, record};
+use proftrace_formats::perf::abi::{feature, record, sample};
 use proftrace_formats::perf::{
-    ChainUnwinder, Change, Events, Features, FileWriter, Machine, Mmap, Mode, Record, SampleRecord, Sideband, Trailer,
-    VDSO_PATH, encode, name_and_encode,
+    Attr, ChainUnwinder, Change, Events, Features, FileWriter, Machine, Mmap, Mode, Record, SampleRecord, Sideband,
+    Trailer, VDSO_PATH, Words, encode, name_and_encode,
 };
 use proftrace_model::{BuildId, ModuleKind, Nanos, Problems, Recording, StackEnd};
 use proftrace_symbols::{Binaries, Image, SearchOptions};
 use rustc_hash::FxHashMap;
 
+use super::blocked::{self, Poller};
 use super::counter::Counter;
 use super::host;
 
@@ -29,6 +31,8 @@ pub struct Pipeline {
     /// For files whose build id the kernel did not give.
     build_ids: FxHashMap<FileKey, Option<BuildId>>,
     reported_losses: FxHashMap<u32, u64>,
+    /// For `--wall`.
+    pub poller: Option<Poller>,
     pub samples: u64,
 }
 
@@ -43,6 +47,7 @@ impl Pipeline {
             chain: Vec::new(),
             build_ids: FxHashMap::default(),
             reported_losses: FxHashMap::default(),
+            poller: None,
             samples: 0,
         }
     }
@@ -72,6 +77,7 @@ impl Pipeline {
                     if let Change::Lost { count, .. } = sideband.change {
                         *self.reported_losses.entry(sideband.trailer.cpu.unwrap_or(0)).or_default() += count;
                     }
+                    self.poller.iter_mut().for_each(|poller| poller.observe(&sideband));
                     self.machine.apply(&mut self.recording, &sideband.change, sideband.time());
                     false
                 }
@@ -88,22 +94,49 @@ impl Pipeline {
     fn add_sample(&mut self, events: &Events, record: &Record<'_>) -> Option<()> {
         let attr = &events.list[events.of_sample(record)?].attr;
         let sample = SampleRecord::parse(record, attr)?;
+        let end = self.follow_stack(attr, &sample, Mode::of(record));
+        // A kernel thread has no user stack, but its sample must still lose the fields that the file does not declare.
+        (attr.sample_stack_user != 0)
+            .then(|| self.writer.encoder().unwound_sample(record.misc, &sample, &self.chain, end))
+    }
+
+    /// Leaves the sample's call chain in `self.chain`, and notes its addresses for naming.
+    fn follow_stack(&mut self, attr: &Attr, sample: &SampleRecord<'_>, mode: Mode) -> StackEnd {
         self.samples += 1;
         let Recording { tasks, profile, .. } = &mut self.recording;
         let space = self.machine.space_at(tasks, sample.pid, sample.time as Nanos);
         self.chain.clear();
         self.chain.extend(sample.callchain.iter());
         if self.chain.is_empty() {
-            self.chain.extend([Mode::of(record).mark(), sample.ip]);
+            self.chain.extend([mode.mark(), sample.ip]);
         }
         let end = host::arch()
-            .and_then(|arch| self.unwinder.unwind(&self.binaries, space, arch, attr, &sample, &mut self.chain));
+            .and_then(|arch| self.unwinder.unwind(&self.binaries, space, arch, attr, sample, &mut self.chain));
         self.machine.locate(space, sample.time as Nanos, &self.chain, |module, address| {
             _ = profile.location_at(module, address)
         });
-        // A kernel thread has no user stack, but its sample must still lose the fields that the file does not declare.
-        (attr.sample_stack_user != 0)
-            .then(|| self.writer.encoder().unwound_sample(record, &sample, &self.chain, end.unwrap_or(StackEnd::Given)))
+        end.unwrap_or(StackEnd::Given)
+    }
+
+    /// Stores the stacks of the last poll. Call it once the records up to that poll are in.
+    pub fn add_polled_stacks(&mut self) -> io::Result<()> {
+        for snapshot in self.poller.as_mut().map(Poller::confirmed).unwrap_or_default() {
+            let registers = snapshot.registers.map(u64::to_le_bytes);
+            let sample = SampleRecord {
+                ip: snapshot.registers[1],
+                pid: snapshot.pid,
+                tid: snapshot.tid,
+                time: snapshot.taken.0 as u64,
+                registers_abi: if snapshot.registers[0] >> 32 == 0 { 1 } else { sample::REGS_ABI_64 },
+                registers: Words::little_endian(registers.as_flattened()),
+                stack: &snapshot.stack,
+                ..SampleRecord::default()
+            };
+            let end = self.follow_stack(&blocked::unwinding_attr(), &sample, Mode::User);
+            self.writer.encoder().own_sample(snapshot.id, &sample, &self.chain, end);
+            self.flush_if_full()?;
+        }
+        Ok(())
     }
 
     /// Opens the file through the process while that lives, and stores the mapping with its build id.
@@ -170,8 +203,12 @@ impl Pipeline {
     }
 
     /// Names every sampled address, completes the file and returns its size.
-    pub fn finish(mut self) -> io::Result<u64> {
+    pub fn finish(mut self, span: Range<Nanos>) -> io::Result<u64> {
         self.writer.flush()?;
+        self.recording.span = Some(span);
+        self.recording.problems.warn("unreadable_waits", self.poller.map_or(0, |poller| poller.refusals), || {
+            "this user may not look at the program's waiting threads; launch it with `record --wall -- COMMAND`, or record as root".to_owned()
+        });
         let profile = &self.recording.profile;
         let sampled: BTreeSet<_> = profile.locations.iter().map(|location| location.module).collect();
         let build_ids = encode::build_id_feature(sampled.into_iter().map(|module| &profile.modules[module]));

@@ -16,7 +16,8 @@ const SMALL_STACK_BYTES: u32 = 8 << 10;
 const COPY_BYTES_PER_SECOND: u64 = 64 << 20;
 /// A buffer holds at least this many samples, to last while the recorder opens a binary.
 const SAMPLES_PER_BUFFER: usize = 32;
-const LARGE_BUFFER_BYTES: usize = 8 << 20;
+const WALL_BUFFER_BYTES: usize = 32 << 20;
+const LARGE_BUFFER_BYTES: usize = 16 << 20;
 const SMALL_BUFFER_BYTES: usize = 2 << 20;
 const ALL_BUFFERS_BYTES: usize = 256 << 20;
 
@@ -26,6 +27,8 @@ pub struct Plan<'a> {
     /// A power of two.
     pub buffer_pages: usize,
     event_count: usize,
+    /// The events that are sampled at the rate, and so share what may be copied.
+    rated_events: u64,
 }
 
 impl<'a> Plan<'a> {
@@ -49,10 +52,22 @@ impl<'a> Plan<'a> {
             rate => rate,
         };
         let is_heavy = copies_stacks || events.iter().any(|event| event.tracepoint.is_some());
-        let wanted = if is_heavy { LARGE_BUFFER_BYTES } else { SMALL_BUFFER_BYTES };
+        let wanted = if settings.wall {
+            WALL_BUFFER_BYTES
+        } else if is_heavy {
+            LARGE_BUFFER_BYTES
+        } else {
+            SMALL_BUFFER_BYTES
+        };
         let pages = wanted.min(lockable_bytes(cpu_count) / cpu_count) / host::page_bytes();
         let buffer_pages = settings.buffer_pages.map_or(1 << pages.max(1).ilog2(), usize::next_power_of_two);
-        Ok(Self { settings, rate, buffer_pages, event_count: events.len() })
+        Ok(Self {
+            settings,
+            rate,
+            buffer_pages,
+            event_count: events.len(),
+            rated_events: events.iter().filter(|event| event.tracepoint.is_none()).count() as u64,
+        })
     }
 
     /// Halves the buffers, unless the user chose their size or they are as small as is useful.
@@ -75,11 +90,12 @@ impl<'a> Plan<'a> {
         };
         if is_first {
             attr.flags |= flag::MMAP | flag::MMAP2 | flag::BUILD_ID | flag::COMM | flag::COMM_EXEC | flag::TASK;
+            attr.flags |= if self.settings.wall { flag::CONTEXT_SWITCH } else { 0 };
         }
         if self.settings.target == Target::Command {
             attr.flags |= flag::ENABLE_ON_EXEC;
         }
-        if self.event_count > 1 {
+        if self.event_count > 1 || self.settings.wall {
             attr.sample_type |= sample::IDENTIFIER;
         }
         if event.tracepoint.is_some() {
@@ -87,7 +103,9 @@ impl<'a> Plan<'a> {
         }
         match self.rate {
             // Asking for the period too would make the kernel sample a software event every time.
-            Rate::Period(period @ 2..) => attr.sample_period = period,
+            Rate::Period(period @ 2..) if !(self.settings.wall && event.tracepoint.is_some()) => {
+                attr.sample_period = period
+            }
             Rate::Frequency(hertz) if event.tracepoint.is_none() => {
                 (attr.sample_period, attr.flags, attr.sample_type) =
                     (hertz, attr.flags | flag::FREQ, attr.sample_type | sample::PERIOD);
@@ -115,7 +133,7 @@ impl<'a> Plan<'a> {
             Rate::Period(nanos) if event.is_clock() => NANOS_PER_SECOND as u64 / nanos.max(1),
             _ => return SMALL_STACK_BYTES,
         };
-        let by_rate = COPY_BYTES_PER_SECOND / hertz.saturating_mul(self.event_count as u64).max(1);
+        let by_rate = COPY_BYTES_PER_SECOND / hertz.saturating_mul(self.rated_events).max(1);
         let by_buffer = (self.buffer_pages * host::page_bytes() / SAMPLES_PER_BUFFER) as u64;
         by_rate.min(by_buffer).clamp(SMALL_STACK_BYTES.into(), MAX_STACK_BYTES.into()) as u32 & !7
     }

@@ -23,6 +23,8 @@ pub struct Session {
     /// As the kernel has them.
     pub events: Events,
     pub counters: Vec<Counter>,
+    /// The process and number of each running thread that was attached to.
+    pub threads: Vec<(u32, u32)>,
     rings: Vec<Ring>,
     /// The counters that can still produce records.
     live: Vec<libc::pollfd>,
@@ -47,7 +49,10 @@ impl Session {
             let mut found = Problems::default();
             if let Some(session) = Self::try_open(plan, events, &watches, cpus, &mut found)? {
                 problems.merge(found);
-                return Ok(session);
+                let running = |watch: &Watch| {
+                    if let Scope::Thread(tid) = watch.0 { Some((procfs::process_of(tid)?, tid)) } else { None }
+                };
+                return Ok(Self { threads: watches.iter().filter_map(running).collect(), ..session });
             }
             // Other recordings of the same user share the allowance, so only trying tells what is left.
             if !plan.shrink_buffers() {

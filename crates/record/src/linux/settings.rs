@@ -23,6 +23,26 @@ pub struct Settings {
     /// The size of each CPU's buffer in pages, or `None` for as much as the rate needs and the kernel allows.
     pub buffer_pages: Option<usize>,
     pub compress: bool,
+    /// Whether to account for the time that threads spend off the CPU too.
+    pub wall: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            output: "perf.data".into(),
+            target: Target::Command,
+            command: Vec::new(),
+            events: Vec::new(),
+            rate: Rate::default(),
+            call_graph: CallGraph::Dwarf { stack_bytes: None },
+            clock: ClockId::MONOTONIC,
+            duration: None,
+            buffer_pages: None,
+            compress: true,
+            wall: false,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

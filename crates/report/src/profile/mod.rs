@@ -44,7 +44,7 @@ impl Default for View {
 
 #[derive(Debug, Serialize)]
 pub struct ProfileReport {
-    event: String,
+    pub event: String,
     #[serde(flatten)]
     scale: Scale,
     samples: i64,
