@@ -95,12 +95,21 @@ pub(crate) struct Binary {
     pub unwind_tables: UnwindTables,
     go_table: OnceLock<Option<GoTable>>,
     debug_file: OnceLock<(Option<Image>, Log)>,
+    /// What only naming is worth the wait for: a downloaded debug file, or else the embedded one.
+    late_file: OnceLock<(Option<Image>, Log)>,
 }
 
 impl Binary {
     pub fn new(image: Image) -> Self {
         let unwind_tables = UnwindTables::default();
-        Self { image, member: None, unwind_tables, go_table: OnceLock::new(), debug_file: OnceLock::new() }
+        Self {
+            image,
+            member: None,
+            unwind_tables,
+            go_table: OnceLock::new(),
+            debug_file: OnceLock::new(),
+            late_file: OnceLock::new(),
+        }
     }
 
     pub fn in_archive(image: Image, member: Member) -> Self {
@@ -129,5 +138,20 @@ impl Binary {
     /// The separate debug file on this machine, and the log of the search for it.
     pub fn debug_file(&self, finder: &Finder) -> &(Option<Image>, Log) {
         self.debug_file.get_or_init(|| finder.find_debug_file(&self.image))
+    }
+
+    /// Every file that has symbols or DWARF for this binary, itself first, and the log of the search for them.
+    pub fn symbol_files(&self, finder: &Finder) -> (Vec<&Image>, &Log) {
+        let (debug_file, log) = self.debug_file(finder);
+        let mut files: Vec<_> = [&self.image].into_iter().chain(debug_file).collect();
+        let (late_file, log) = self.late_file.get_or_init(|| {
+            let mut log = log.clone();
+            let has = |part: fn(&Image) -> bool| files.iter().copied().any(part);
+            let downloaded =
+                if has(Image::has_dwarf) { None } else { finder.download_debug_file(&self.image, &mut log) };
+            (downloaded.or_else(|| if has(Image::has_symbol_table) { None } else { self.image.mini_debug_info() }), log)
+        });
+        files.extend(late_file);
+        (files, log)
     }
 }

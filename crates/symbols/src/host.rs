@@ -51,8 +51,11 @@ impl Image {
         let program = (module.build_id.is_some() || module.inode.is_some()).then(|| format!("/proc/{pid}/exe"));
         [mapped, in_root].into_iter().chain(program).find_map(|link| {
             let (bytes, metadata) = Bytes::map(Path::new(&link)).ok()?;
-            let bytes = if bytes.len() <= LARGEST_COPIED_FILE { bytes.to_vec().into() } else { bytes };
-            Self::parse(bytes, Some(Path::new(&module.path))).ok().filter(|image| is_same(image, inode(&metadata)))
+            let (is_small, inode) = (bytes.len() <= LARGEST_COPIED_FILE, inode(&metadata));
+            let bytes = if is_small { bytes.to_vec().into() } else { bytes };
+            let mut image = Self::parse(bytes, Some(Path::new(&module.path))).ok()?;
+            image.mapped_as = (!is_small).then_some(metadata);
+            is_same(&image, inode).then_some(image)
         })
     }
 

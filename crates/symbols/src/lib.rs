@@ -20,6 +20,6 @@ pub use address_space::{AddressSpace, Mapping, Region};
 pub use binaries::Binaries;
 pub use elf::{ElfDescription, ElfHeader, ElfSymbol, Image, Section, Segment, describe_elf};
 pub use host::running_kernel_build_id;
-pub use names::{SymbolTable, demangle};
+pub use names::{Extent, SymbolTable, demangle};
 pub use search::SearchOptions;
 pub use unwind::{Snapshot, Unwinder, UnwoundFrame};

@@ -13,6 +13,7 @@ use proftrace_model::BuildId;
 
 use super::layout::Layout;
 use super::{Section, compression, slice_at};
+use crate::host::inode;
 
 /// All or part of a mapped file or a buffer. Clones share it.
 #[derive(Clone)]
@@ -67,12 +68,14 @@ pub struct Image {
     pub(crate) layout: Layout,
     /// Where the file lies, for finding those that lie beside it.
     pub(crate) path: Option<PathBuf>,
+    /// The state of a file that stays mapped for as long as a recording takes.
+    pub(crate) mapped_as: Option<Metadata>,
 }
 
 impl Image {
     /// Bytes that are no ELF file give an image with nothing in it.
     pub fn from_bytes(bytes: Vec<u8>) -> Self {
-        Self { layout: Layout::parse(&bytes).unwrap_or_default(), bytes: bytes.into(), path: None }
+        Self { layout: Layout::parse(&bytes).unwrap_or_default(), bytes: bytes.into(), path: None, mapped_as: None }
     }
 
     /// Reads an ELF file, which may be compressed as a whole, as kernel modules are.
@@ -82,7 +85,7 @@ impl Image {
         if layout.is_relocatable() {
             layout.place_module_sections();
         }
-        Ok(Self { bytes, layout, path: path.map(Path::to_owned) })
+        Ok(Self { bytes, layout, path: path.map(Path::to_owned), mapped_as: None })
     }
 
     pub(crate) fn open(path: &Path) -> io::Result<Self> {
@@ -97,10 +100,25 @@ impl Image {
         self.layout.build_id.clone()
     }
 
+    /// Whether the mapped file has been written to, so that its bytes are no longer the ones that ran.
+    pub(crate) fn was_overwritten(&self) -> bool {
+        let Some((then, path)) = self.mapped_as.as_ref().zip(self.path.as_ref()) else { return false };
+        let is_changed = |now: Metadata| inode(&now) == inode(then) && now.modified().ok() != then.modified().ok();
+        fs::metadata(path).is_ok_and(is_changed)
+    }
+
     /// What the file holds from a linked address to the end of its segment.
     pub(crate) fn bytes_from(&self, address: u64) -> Option<&[u8]> {
         let segment = self.layout.loads().find(|segment| address.wrapping_sub(segment.address) < segment.file_size)?;
         slice_at(&self.bytes, segment.offset, segment.file_size)?.get(address.wrapping_sub(segment.address) as usize..)
+    }
+
+    /// Like [`Self::bytes_from`], but also for a kernel module, which has no segments.
+    pub(crate) fn code_from(&self, address: u64) -> Option<&[u8]> {
+        self.bytes_from(address).filter(|_| self.layout.has_code()).or_else(|| {
+            let section = self.layout.sections.iter().find(|section| section.is_code() && section.contains(address))?;
+            self.stored(section).get(address.wrapping_sub(section.address) as usize..)
+        })
     }
 
     /// A section as it is stored.

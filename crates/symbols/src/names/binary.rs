@@ -28,6 +28,9 @@ impl Outcome {
     /// Names linked addresses, from the cheapest source that is complete to the dearest.
     pub fn name_from_binary(&mut self, finder: &Finder, binary: &Binary, mut queries: Vec<Query<'static>>) {
         let image = &binary.image;
+        if let Some(path) = image.path.as_ref().filter(|_| image.was_overwritten()) {
+            return self.log.add(path, "refused, because it was overwritten while recording");
+        }
         queries.sort_by_key(|query| query.address);
         if let Some(functions) = binary.go_table().and_then(|table| table.functions(image)) {
             self.names.extend(go_frames::name(functions, &queries));
@@ -38,14 +41,11 @@ impl Outcome {
             return;
         }
 
-        let (debug_file, log) = binary.debug_file(finder);
+        let (files, log) = binary.symbol_files(finder);
         self.log.extend(log);
-        let debug_file = debug_file.as_ref();
-        let lists_locals = image.has_symbol_table() || debug_file.is_some_and(Image::has_symbol_table);
-        let embedded = if lists_locals { None } else { image.mini_debug_info() };
-        let files: Vec<_> = [Some(image), debug_file, embedded.as_ref()].into_iter().flatten().collect();
-        let mut queries: Vec<Query<'_>> = queries;
-        elf_symbols::find_symbols(binary, &files, &mut queries);
+        let symbols = elf_symbols::find(binary, &files, &queries);
+        let with_symbol = |(query, found): (Query, Option<_>)| Query { symbol: found.map(|(name, _)| name), ..query };
+        let mut queries: Vec<_> = queries.into_iter().zip(symbols).map(with_symbol).collect();
 
         // The DWARF of a kernel module is of no use until it is relocated.
         let is_readable =
@@ -54,7 +54,7 @@ impl Outcome {
             self.names.extend(dwarf::name(finder, image, file, &queries, &mut self.problems));
             self.keep_unnamed(&mut queries);
         }
-        if !lists_locals && queries.iter().any(|query| query.symbol.is_none()) {
+        if !files.iter().any(|file| file.has_symbol_table()) && queries.iter().any(|query| query.symbol.is_none()) {
             self.log.lines.push("the binary is stripped, and no debug file was found for it".to_owned());
         }
         self.names.push(Names::from_symbols(queries));

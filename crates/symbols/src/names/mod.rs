@@ -5,6 +5,7 @@ mod binary;
 mod demangle;
 mod dwarf;
 mod elf_symbols;
+mod extents;
 mod go_frames;
 mod kernel;
 mod symbol_table;
@@ -19,6 +20,7 @@ use self::binary::Outcome;
 pub use self::demangle::demangle;
 use self::elf_symbols::alias_rank;
 pub(crate) use self::elf_symbols::symbol_rank;
+pub use self::extents::Extent;
 pub use self::symbol_table::SymbolTable;
 use crate::Binaries;
 use crate::binaries::{Binary, Slot};
@@ -90,11 +92,7 @@ impl Binaries {
         let (finder, module) = (&self.finder, &task.slot.module);
         let mut outcome = Outcome { log: task.slot.found(finder).log.clone(), ..Outcome::default() };
         if let Some(binary) = task.binary {
-            let is_kernel = module.kind == ModuleKind::Kernel;
-            let bias = is_kernel.then(|| kernel::bias_of_image(module, &binary.image, &mut outcome.log)).flatten();
-            let linked = |address: u64| {
-                bias.map(|bias| address.wrapping_add(bias)).or_else(|| binary.linked_address(module, address))
-            };
+            let linked = extents::linker(task.slot, binary, &mut outcome.log);
             let queries =
                 task.queries.iter().filter_map(|query| Some(Query { address: linked(query.address)?, ..*query }));
             outcome.name_from_binary(finder, binary, queries.collect());

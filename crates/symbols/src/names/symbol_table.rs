@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::alias_rank;
+use super::{Extent, alias_rank};
 
 const PAGE_SIZE: u64 = 4096;
 /// Kernel symbols have no sizes. One that is further than this from the next is the last of its module.
@@ -63,10 +63,18 @@ impl SymbolTable {
     }
 
     pub(crate) fn find(&self, address: u64) -> Option<&[u8]> {
-        let address = address.wrapping_add(self.bias);
-        let List { entries, names } = &*self.list;
+        Some(&self.list.names[self.entry(address)?.name.clone()])
+    }
+
+    pub(crate) fn extent(&self, address: u64) -> Option<Extent> {
+        let entry = self.entry(address)?;
+        Some(Extent { address: address.wrapping_add(self.bias), function: entry.start..entry.end })
+    }
+
+    fn entry(&self, address: u64) -> Option<&Entry> {
+        let (address, entries) = (address.wrapping_add(self.bias), &self.list.entries);
         let entry = &entries[entries.partition_point(|entry| entry.start <= address).checked_sub(1)?];
-        (address < entry.end && !entry.name.is_empty()).then(|| &names[entry.name.clone()])
+        (address < entry.end && !entry.name.is_empty()).then_some(entry)
     }
 }
 

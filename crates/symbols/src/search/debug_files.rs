@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use proftrace_model::BuildId;
 
+use super::debuginfod::Artifact;
 use super::places::{SYSTEM_DEBUG_FOLDER, under};
 use super::{Finder, Log};
 use crate::elf::{Image, string_at, u32_at};
@@ -35,6 +36,11 @@ impl Finder {
         (with_symbols, log)
     }
 
+    /// Asks the debuginfod servers, if the user has named any.
+    pub fn download_debug_file(&self, binary: &Image, log: &mut Log) -> Option<Image> {
+        self.debuginfod.fetch(binary.layout.build_id.as_ref()?, Artifact::DebugInfo, log)
+    }
+
     fn linked_debug_files(&self, binary: &Image, name: &str) -> Vec<PathBuf> {
         let Some(name) = Path::new(name).file_name() else { return Vec::new() };
         let mut paths: Vec<_> = self.places.in_sympaths(name).collect();
@@ -54,14 +60,15 @@ impl Finder {
         let named = folder_of(file).unwrap_or_default().join(&name);
         let mut paths = [named].into_iter().chain(self.places.debug_files_with_id(&id));
         let mut log = Log::default();
-        paths.find_map(|path| log.open(&path, Some(&id))).map(Some).ok_or(name)
+        let local = paths.find_map(|path| log.open(&path, Some(&id)));
+        local.or_else(|| self.debuginfod.fetch(&id, Artifact::DebugInfo, &mut log)).map(Some).ok_or(name)
     }
 
-    /// Where the package of a binary's split DWARF may be.
-    pub fn package_paths(&self, binary: &Image) -> Vec<PathBuf> {
+    /// The packages that may hold a binary's split DWARF. Each unit in them carries an id to check.
+    pub fn find_packages(&self, binary: &Image) -> Vec<Image> {
         let Some(path) = &binary.path else { return Vec::new() };
         let beside = path.with_added_extension("dwp");
-        self.places.in_sympaths(&beside).chain([beside.clone()]).collect()
+        self.places.in_sympaths(&beside).chain([beside.clone()]).filter_map(|path| Image::open(&path).ok()).collect()
     }
 
     /// Where the split DWARF of one unit may be, given its name and the folder in which it was compiled.

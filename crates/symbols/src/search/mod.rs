@@ -2,6 +2,7 @@
 
 mod archive;
 mod debug_files;
+mod debuginfod;
 mod log;
 mod places;
 
@@ -9,8 +10,9 @@ use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use proftrace_model::{BuildId, Module, ModuleKind};
+use proftrace_model::{Module, ModuleKind};
 
+use self::debuginfod::{Artifact, Debuginfod};
 pub(crate) use self::log::Log;
 use self::places::Places;
 use crate::binaries::{Binary, Found};
@@ -32,6 +34,7 @@ pub(crate) struct Finder {
     recorded_here: bool,
     recorded_at: Option<SystemTime>,
     pub places: Places,
+    debuginfod: Debuginfod,
 }
 
 /// Who vouches for a candidate when the recording has no build id to check it by.
@@ -46,7 +49,7 @@ enum Origin {
 impl Finder {
     pub fn new(options: SearchOptions) -> Self {
         let SearchOptions { sympaths, recorded_here, recorded_at } = options;
-        Self { recorded_here, recorded_at, places: Places::new(sympaths) }
+        Self { recorded_here, recorded_at, places: Places::new(sympaths), debuginfod: Debuginfod::from_environment() }
     }
 
     /// Whether the recording was made by the kernel that is running now, since it last started.
@@ -75,8 +78,17 @@ impl Finder {
                 binaries = opened;
             }
         }
-        if binaries.is_empty() && module.build_id.is_some() {
+        let Some(id) = &module.build_id else { return Found { binaries, log } };
+        if binaries.is_empty() {
             self.places.log_sympaths(&mut log);
+        }
+        // A kernel's file takes hundreds of megabytes, and the running one lists its own symbols.
+        if !(module.is_kernel() && self.is_same_boot()) {
+            let debug_file_serves = binaries.is_empty();
+            let mut fetch = |artifact| self.debuginfod.fetch(id, artifact, &mut log);
+            let executable = if module.is_kernel() { None } else { fetch(Artifact::Executable) };
+            let fetched = executable.or_else(|| debug_file_serves.then(|| fetch(Artifact::DebugInfo))?);
+            binaries = fetched.map_or(binaries, |image| vec![Binary::new(image)]);
         }
         Found { binaries, log }
     }
@@ -128,7 +140,7 @@ impl Finder {
         let (image, place) = (Image::own_vdso()?, Path::new("this machine's vDSO"));
         let in_64_bit_process = module.placement.start > u64::from(u32::MAX);
         let is_same = match &module.build_id {
-            Some(wanted) => image.build_id().is_some_and(|found: BuildId| found.matches(wanted)),
+            Some(wanted) => image.build_id().is_some_and(|found| found.matches(wanted)),
             None => self.is_same_boot() && in_64_bit_process == image.layout.header.is_64_bit,
         };
         log.add(place, if is_same { "used" } else { "refused, because it is not known to be the recorded one" });

@@ -63,18 +63,10 @@ pub fn saves_frame_pointer(image: &Image, address: u64) -> bool {
     matches!(image.bytes_from(address), Some([PUSH_FRAME_POINTER, ..] | [0xf3, 0x0f, 0x1e, _, PUSH_FRAME_POINTER, ..]))
 }
 
-/// The row of an x86 frame that was interrupted before it set up its frame record, or after it took it down.
-pub fn row_outside_record(image: &Image, abi: &Abi, address: u64) -> Option<Row> {
-    let word = abi.word_size as i64;
-    match image.bytes_from(address).filter(|_| abi.link.is_none())? {
-        // `endbr` marks the start of a function.
-        [PUSH_FRAME_POINTER | RETURN, ..] | [0xf3, 0x0f, 0x1e, 0xfa | 0xfb, ..] => Some(Row::on_entry(abi)),
-        // The move of the stack pointer to the frame pointer.
-        [0x48, 0x89, 0xe5, ..] | [0x89, 0xe5, ..] => {
-            Some(Row::sized(abi, 2 * word, [(abi.program_counter, -word), (abi.frame_pointer(), -2 * word)]))
-        }
-        _ => None,
-    }
+/// Whether the x86 instruction at a linked address runs only while the return address is on top of the stack.
+pub fn is_first_or_last(image: &Image, address: u64) -> bool {
+    // The last pattern is `endbr`, which marks the start of a function.
+    matches!(image.bytes_from(address), Some([PUSH_FRAME_POINTER | RETURN, ..] | [0xf3, 0x0f, 0x1e, 0xfa | 0xfb, ..]))
 }
 
 /// The row of the code to which a signal handler returns. musl and the aarch64 vDSO have no table for it.

@@ -9,6 +9,8 @@ use crate::elf::word_at;
 
 /// An address further than this past the copy is taken to lie outside the stack, so that a longer copy is no cure.
 const LARGEST_FRAME: u64 = 8 << 20;
+const PRELOADED_BYTES: usize = 4096;
+const CACHE_LINE: usize = 64;
 const MOST_EXPRESSION_STEPS: u32 = 200;
 
 /// A step gives the return address, or the reason why the stack ends.
@@ -25,6 +27,8 @@ pub struct Cursor<'a> {
 impl<'a> Cursor<'a> {
     pub fn new(abi: &'static Abi, registers: Registers, stack: &'a [u8]) -> Option<Self> {
         let stack_pointer = registers.get(abi.stack_pointer)?;
+        // The copy is seldom in the cache. Touching its lines together overlaps the misses that a walk takes in turn.
+        std::hint::black_box(stack.iter().take(PRELOADED_BYTES).step_by(CACHE_LINE).fold(0, |all, byte| all | byte));
         Some(Self { abi, registers, stack_pointer, stack, stack_start: stack_pointer })
     }
 
@@ -33,6 +37,11 @@ impl<'a> Cursor<'a> {
         let offset = address.wrapping_sub(self.stack_start);
         let word = usize::try_from(offset).ok().and_then(|offset| word_at(self.stack, offset, self.abi.word_size));
         word.ok_or(if offset < LARGEST_FRAME { StackEnd::OutOfBytes } else { StackEnd::NoRule })
+    }
+
+    /// How much of the copy lies above the stack pointer.
+    pub fn bytes_left(&self) -> u64 {
+        (self.stack.len() as u64).saturating_sub(self.stack_pointer.wrapping_sub(self.stack_start))
     }
 
     #[inline]
@@ -92,7 +101,11 @@ impl<'a> Cursor<'a> {
                 &Recovery::At(offset) => saved_at(frame_address.wrapping_add_signed(offset)),
                 &Recovery::Is(offset) => Ok(frame_address.wrapping_add_signed(offset)),
                 &Recovery::Register(other) => self.register(other),
-                Recovery::AtExpression(expression) => self.evaluate(expression, Some(frame_address)).and_then(saved_at),
+                Recovery::AtExpression(expression) => match self.evaluate(expression, Some(frame_address)) {
+                    // GCC says that the frame pointer is saved where it points, even after it has been restored.
+                    Ok(address) if address >= frame_address && !row.is_signal => self.register(*register),
+                    address => address.and_then(saved_at),
+                },
                 Recovery::IsExpression(expression) => self.evaluate(expression, Some(frame_address)),
             };
             caller.set(*register, if *register == row.return_column { Some(value?) } else { value.ok() });

@@ -10,7 +10,7 @@ use super::cursor::Step;
 use super::rule::{Row, Rule};
 use crate::binaries::Binary;
 
-/// How far into a function without a rule the direct call that entered it is still recognized.
+/// How far into a function without a rule or a symbol the direct call that entered it is still recognized.
 const LONGEST_LEAF: u64 = 0x200;
 
 impl<'a> Walk<'a> {
@@ -35,16 +35,25 @@ impl<'a> Walk<'a> {
         self.check_return_address(return_address, true)
     }
 
-    /// The row of an interrupted function that has no frame record at the moment.
+    /// The row of an interrupted x86 function that has no frame record at the moment.
     fn row_of_leaf(&mut self, binary: &Binary, address: u64) -> Option<Row> {
-        let abi = self.cursor.abi;
-        code::row_outside_record(&binary.image, abi, address).or_else(|| {
-            let on_entry = abi.link.is_none().then(|| self.cursor.read(self.cursor.stack_pointer).ok())??;
-            let (caller, linked) = self.locate(on_entry)?;
-            let Call::Direct(callee) = code::call_before(&caller.image, abi.arch, linked)? else { return None };
-            let entered_here = std::ptr::eq(caller, binary) && address.wrapping_sub(callee) < LONGEST_LEAF;
-            (entered_here && !code::saves_frame_pointer(&binary.image, callee)).then(|| Row::on_entry(abi))
-        })
+        let (abi, image) = (self.cursor.abi, &binary.image);
+        let top = self.cursor.read(self.cursor.stack_pointer).ok().filter(|_| abi.link.is_none())?;
+        if code::is_first_or_last(image, address) {
+            return Some(Row::on_entry(abi));
+        }
+        if self.cursor.register(abi.frame_pointer()) == Ok(top) && top > self.cursor.stack_pointer {
+            // The frame pointer has just been pushed.
+            let word = abi.word_size as i64;
+            return Some(Row::sized(abi, 2 * word, [(abi.program_counter, -word)]));
+        }
+        let (caller, linked) = self.locate(top).filter(|(caller, _)| std::ptr::eq(*caller, binary))?;
+        let Call::Direct(callee) = code::call_before(&caller.image, abi.arch, linked)? else { return None };
+        let entered_here = match binary.function_start(address) {
+            Some(start) => start == callee,
+            None => address.wrapping_sub(callee) < LONGEST_LEAF && !code::saves_frame_pointer(image, callee),
+        };
+        entered_here.then(|| Row::on_entry(abi))
     }
 
     /// Passes on a return address that came from no exact rule, unless the code before it speaks against it.
@@ -68,7 +77,7 @@ impl<'a> Walk<'a> {
         if is_sound { Ok(address) } else { Err(StackEnd::NoRule) }
     }
 
-    fn locate(&mut self, address: u64) -> Option<(&'a Binary, u64)> {
+    pub(super) fn locate(&mut self, address: u64) -> Option<(&'a Binary, u64)> {
         let mapping = self.mapping_at(address)?;
         self.binaries.locate(mapping.module, mapping.to_module_address(address))
     }

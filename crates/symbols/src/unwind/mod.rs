@@ -6,6 +6,7 @@ mod code;
 mod cursor;
 mod exidx;
 mod fallback;
+mod lost_frame_pointer;
 mod registers;
 mod rule;
 mod tables;
@@ -66,7 +67,7 @@ impl Unwinder {
         (0..u64::BITS).filter(is_used).map(|number| 1 << number).sum()
     }
 
-    /// Replaces the contents of `frames` with the stack, leaf first.
+    /// Replaces the contents of `frames` with the stack, leaf first. A thread that is inside `exec` has no frames.
     pub fn unwind(
         &mut self,
         binaries: &Binaries,
@@ -84,6 +85,10 @@ impl Unwinder {
         let Some((address, cursor)) = program_counter.zip(Cursor::new(abi, registers, snapshot.stack)) else {
             return StackEnd::NoRule;
         };
+        // During `exec` the registers are still those of the old program, whose memory is gone.
+        if snapshot.stack.is_empty() && space.find(address, snapshot.time).is_none() {
+            return StackEnd::Given;
+        }
         let cache = &mut self.cache;
         Walk { binaries, space, time: snapshot.time, cache, cursor, recent: [None; 2] }.run(address, frames)
     }
@@ -113,7 +118,17 @@ impl Walk<'_> {
             let stack_pointer = self.cursor.stack_pointer;
             frames.push(UnwoundFrame { address, is_return_address: is_return_address && !is_signal, stack_pointer });
             let mut step = match rule {
-                Rule::Offsets(offsets) => self.cursor.apply_offsets(offsets),
+                Rule::Offsets(offsets) => {
+                    let frame_pointer = abi.frame_pointer();
+                    if offsets.base == frame_pointer
+                        && abi.arch == Arch::X86_64
+                        && self.cursor.register(frame_pointer).is_err()
+                    {
+                        let found = self.find_frame_pointer(instruction);
+                        self.cursor.registers.set(frame_pointer, found);
+                    }
+                    self.cursor.apply_offsets(offsets)
+                }
                 Rule::Row(index) => self.cursor.apply_row(self.cache.row(index)),
                 Rule::Unknown => self.step_without_rule(instruction, !is_return_address),
                 Rule::Outermost => Err(StackEnd::Whole),

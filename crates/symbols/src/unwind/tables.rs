@@ -1,14 +1,15 @@
 //! Which of a binary's tables gives the row for an address.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use object::elf::{ET_EXEC, PT_INTERP};
 use proftrace_model::Arch;
+use rustc_hash::FxHashMap;
 
 use super::cfi::{Context, DebugFrameTable, EhFrameTable};
 use super::registers::Abi;
-use super::rule::Row;
+use super::rule::{Offsets, Row};
 use super::{code, exidx};
 use crate::binaries::Binary;
 use crate::elf::symbols::Symbols;
@@ -24,10 +25,13 @@ const THREAD_STARTS: [&[u8]; 6] = [b"clone", b"__clone", b"clone3", b"__clone3",
 /// What unwinding has derived from one binary. Each part is made when first needed.
 #[derive(Default)]
 pub(crate) struct UnwindTables {
+    /// The rules that any thread has worked out, by linked address.
+    pub(super) offsets: Mutex<FxHashMap<u64, Offsets>>,
     eh_frame: EhFrameTable,
     debug_frame: DebugFrameTable,
     separate_debug_frame: DebugFrameTable,
     thread_starts: OnceLock<Vec<Range<u64>>>,
+    function_starts: OnceLock<Vec<u64>>,
 }
 
 impl Binary {
@@ -45,6 +49,8 @@ impl Binary {
             .or_else(|| tables.eh_frame.row(image, address, context))
             .or_else(|| tables.debug_frame.row(image, address, context))
             .or_else(signal_return)
+            // The 32-bit vDSO's entry for the return from a handler does not cover the byte before that code.
+            .or_else(|| tables.eh_frame.row(image, address.wrapping_add(1), context).filter(|row| row.is_signal))
             .or_else(|| plt::section_at(image, address).map(|_| Row::on_entry(abi)))
             .or_else(|| self.is_entry_code(address).then(|| Row::outermost(abi)))
             .or_else(|| tables.separate_debug_frame.row(self.debug_file(finder).0.as_ref()?, address, context))
@@ -67,6 +73,18 @@ impl Binary {
             starts.map(|symbol| symbol.value..symbol.value.saturating_add(symbol.size)).collect()
         });
         functions.iter().any(|function| function.contains(&address))
+    }
+
+    /// The start of the function that holds a linked address, unless the binary is stripped.
+    pub(super) fn function_start(&self, address: u64) -> Option<u64> {
+        let starts = self.unwind_tables.function_starts.get_or_init(|| {
+            let table = self.image.section(".symtab").map(|table| Symbols::new(&self.image, table));
+            let mut starts: Vec<_> =
+                table.into_iter().flat_map(Symbols::code).map(|(symbol, _)| symbol.value).collect();
+            starts.sort_unstable();
+            starts
+        });
+        Some(starts[starts.partition_point(|&start| start <= address).checked_sub(1)?])
     }
 
     /// Whether the address is in the code with which a process starts. That of glibc's loader has no table.

@@ -3,6 +3,7 @@
 //! Addresses are grouped by compilation unit, and only units that hold one are read, in parallel.
 
 mod lines;
+mod qualifiers;
 mod scopes;
 mod sections;
 mod split;
@@ -17,10 +18,10 @@ use proftrace_model::{Problems, StringId};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use self::scopes::Scopes;
+use self::scopes::{Scope, Scopes};
 use self::sections::Sections;
 use self::split::SplitFiles;
-use self::units::{UnitIn, Units};
+use self::units::{Name, UnitIn, Units};
 use super::batch::{FoundFrame, Names, Query, queries_in};
 use crate::elf::Image;
 use crate::search::Finder;
@@ -49,7 +50,8 @@ pub fn name(
         None
     });
     let supplement = supplement.as_ref().map(|file| Sections::load(file, u64::MAX));
-    let split_files = SplitFiles::new(finder, binary);
+    let packages = finder.find_packages(binary);
+    let split_files = SplitFiles::new(finder, binary, &packages);
     let mut name_within = |limit: u64| {
         let sections = Sections::load(file, limit);
         let units = Units::new(sections.dwarf(supplement.as_ref()));
@@ -145,27 +147,38 @@ fn name_unit(
 fn frames(skeleton: UnitIn<'_, '_>, entries: UnitIn<'_, '_>, queries: &[Query<'_>]) -> Names {
     let (scopes, places) = (Scopes::find(entries, queries), lines::places(skeleton.unit, queries));
     let (mut names, mut frames) = (Names::default(), Vec::new());
-    let mut symbols: Vec<Option<StringId>> = vec![None; scopes.list.len()];
+    let symbols = scope_names(entries, &scopes, queries, &mut names);
     let mut files = FxHashMap::default();
     for ((query, &innermost), mut place) in queries.iter().zip(&scopes.innermost).zip(places) {
         let mut next = innermost;
         loop {
-            let scope = next.map(|index| (index, &scopes.list[index]));
-            let caller = scope.and_then(|(_, scope)| scope.inlined_into);
-            // The symbol table has the name that users know: DWARF calls `malloc` `__GI___libc_malloc`.
-            let symbol = match (query.symbol.filter(|_| caller.is_none()), scope) {
-                (Some(symbol), _) => names.symbol(symbol),
-                (None, Some((index, scope))) => *symbols[index]
-                    .get_or_insert_with(|| names.symbol(entries.function_name(scope.entry).unwrap_or_default())),
-                (None, None) => StringId::EMPTY,
+            let scope = next.map(|index| &scopes.list[index]);
+            let caller = scope.and_then(|scope| scope.inlined_into);
+            // The symbol table has the name that users know: DWARF calls `malloc` `__libc_malloc`.
+            let symbol = match query.symbol.filter(|_| caller.is_none()) {
+                Some(symbol) => names.symbol(symbol),
+                None => next.map_or(StringId::EMPTY, |index| symbols[index]),
             };
             let file =
                 place.file.map(|file| *files.entry(file).or_insert_with(|| names.file(&lines::path(skeleton, file))));
             frames.push(FoundFrame { symbol, file: file.unwrap_or_default(), line: place.line });
-            let Some((_, scope)) = scope.filter(|_| caller.is_some()) else { break };
+            let Some(scope) = scope.filter(|_| caller.is_some()) else { break };
             (next, place) = (caller, scope.call_site);
         }
         names.push(query.location, frames.drain(..));
     }
     names
+}
+
+/// The name of each scope. Those of whole functions are looked up only if a query lacks a symbol.
+fn scope_names(unit: UnitIn<'_, '_>, scopes: &Scopes, queries: &[Query<'_>], names: &mut Names) -> Vec<StringId> {
+    let lacks_symbols = queries.iter().any(|query| query.symbol.is_none());
+    let name = |scope: &Scope| (scope.inlined_into.is_some() || lacks_symbols).then(|| unit.name(scope.entry))?;
+    let found: Vec<_> = scopes.list.iter().map(name).collect();
+    let qualifiers = qualifiers::of(unit, found.iter().flatten().filter_map(|name| name.declaration).collect());
+    let mut intern = |name: Name<'_>| match name.declaration.and_then(|declaration| qualifiers.get(&declaration)) {
+        Some(qualifier) => names.symbol(&[qualifier.as_bytes(), name.text].concat()),
+        None => names.symbol(name.text),
+    };
+    found.into_iter().map(|name| name.map_or(StringId::EMPTY, &mut intern)).collect()
 }

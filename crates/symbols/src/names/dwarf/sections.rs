@@ -22,28 +22,28 @@ const NEEDED: [SectionId; 10] = [
     SectionId::DebugRngLists,
 ];
 
-/// The contents of each of [`NEEDED`].
-pub struct Sections<'a>(Vec<Cow<'a, [u8]>>);
+/// The index of a package gives each unit's share of these, so they must be there though nothing reads them.
+const ALSO_IN_PACKAGES: [SectionId; 4] =
+    [SectionId::DebugLoc, SectionId::DebugLocLists, SectionId::DebugMacro, SectionId::DebugMacinfo];
+
+pub struct Sections<'a>(Vec<(SectionId, Cow<'a, [u8]>)>);
 
 impl<'a> Sections<'a> {
     /// A compressed `.debug_info` is unpacked only as far as `info_limit`.
     pub fn load(image: &'a Image, info_limit: u64) -> Self {
         let limit = |id| if id == SectionId::DebugInfo { info_limit } else { u64::MAX };
-        Self(NEEDED.par_iter().with_max_len(1).map(|&id| image.contents_up_to(id.name(), limit(id))).collect())
+        Self(NEEDED.par_iter().with_max_len(1).map(|&id| (id, image.contents_up_to(id.name(), limit(id)))).collect())
     }
 
     /// Loads a `.dwo` or `.dwp` file.
     pub fn load_split(image: &'a Image) -> Self {
-        Self(NEEDED.iter().map(|id| id.dwo_name().map(|name| image.contents(name)).unwrap_or_default()).collect())
-    }
-
-    pub fn into_owned(self) -> Sections<'static> {
-        Sections(self.0.into_iter().map(|section| section.into_owned().into()).collect())
+        let ids = NEEDED.into_iter().chain(ALSO_IN_PACKAGES);
+        Self(ids.filter_map(|id| Some((id, image.contents(id.dwo_name()?)))).collect())
     }
 
     pub fn get(&self, id: SectionId) -> Reader<'_> {
-        let index = NEEDED.iter().position(|&needed| needed == id);
-        Reader::new(index.map_or(&[], |index| &self.0[index]), LittleEndian)
+        let section = self.0.iter().find(|(loaded, _)| *loaded == id);
+        Reader::new(section.map_or(&[], |(_, bytes)| bytes), LittleEndian)
     }
 
     pub fn dwarf<'s>(&'s self, supplement: Option<&'s Sections<'_>>) -> Dwarf<'s> {

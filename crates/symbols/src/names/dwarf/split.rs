@@ -1,7 +1,6 @@
 //! Split DWARF, in which the binary keeps only a skeleton of each unit, and the rest is in a `.dwo` or `.dwp` file.
 
 use std::path::PathBuf;
-use std::sync::OnceLock;
 
 use gimli::{DwarfPackage, DwoId, LittleEndian};
 
@@ -15,12 +14,12 @@ use crate::search::Finder;
 pub struct SplitFiles<'a> {
     finder: &'a Finder,
     binary: &'a Image,
-    packages: OnceLock<Vec<Sections<'static>>>,
+    packages: Vec<Sections<'a>>,
 }
 
 impl<'a> SplitFiles<'a> {
-    pub fn new(finder: &'a Finder, binary: &'a Image) -> Self {
-        Self { finder, binary, packages: OnceLock::new() }
+    pub fn new(finder: &'a Finder, binary: &'a Image, packages: &'a [Image]) -> Self {
+        Self { finder, binary, packages: packages.iter().map(Sections::load_split).collect() }
     }
 
     /// Calls `name` with the full unit for a skeleton. The error is the path of the file that should hold it.
@@ -55,16 +54,9 @@ impl<'a> SplitFiles<'a> {
         let to_path = |bytes: Option<&[u8]>| PathBuf::from(&*String::from_utf8_lossy(bytes.unwrap_or_default()));
         let file = to_path(skeleton.unit.dwo_name().ok().flatten().and_then(|name| skeleton.string(name)));
         let folder = to_path(skeleton.unit.comp_dir.map(|folder| folder.slice()));
-        let packed = self.packages().iter().find_map(from_package);
+        let packed = self.packages.iter().find_map(from_package);
         let names =
             packed.or_else(|| self.finder.split_unit_paths(self.binary, &folder, &file).iter().find_map(from_file));
         names.ok_or_else(|| folder.join(file).display().to_string())
-    }
-
-    fn packages(&self) -> &[Sections<'static>] {
-        self.packages.get_or_init(|| {
-            let images = self.finder.package_paths(self.binary).into_iter().filter_map(|path| Image::open(&path).ok());
-            images.map(|image| Sections::load_split(&image).into_owned()).collect()
-        })
     }
 }

@@ -44,6 +44,12 @@ impl<'a> Units<'a> {
     }
 }
 
+pub struct Name<'a> {
+    pub text: &'a [u8],
+    /// For a plain name, the entry that states it, if that is in the unit that was asked.
+    pub declaration: Option<UnitOffset>,
+}
+
 /// A unit with the file that it is in.
 #[derive(Clone, Copy)]
 pub struct UnitIn<'u, 'a> {
@@ -56,23 +62,27 @@ impl<'u, 'a> UnitIn<'u, 'a> {
         Some(self.units.dwarf.attr_string(self.unit, value).ok()?.slice())
     }
 
-    /// The linker's name for the function at an entry, or else its plain name.
-    pub fn function_name(self, entry: UnitOffset) -> Option<&'a [u8]> {
+    /// The linker's name for what an entry describes, or else its plain name.
+    pub fn name(self, entry: UnitOffset) -> Option<Name<'a>> {
         let (mut next, mut plain) = (Some((self, entry)), None);
         for _ in 0..MOST_REFERENCES {
-            let Some((unit, entry)) = next.take() else { break };
-            let Ok(entry) = unit.unit.entry(entry) else { break };
+            let Some((unit, offset)) = next.take() else { break };
+            let Ok(entry) = unit.unit.entry(offset) else { break };
             for attribute in entry.attrs() {
                 match attribute.name() {
                     gimli::DW_AT_linkage_name | gimli::DW_AT_MIPS_linkage_name => {
-                        // In C this is an assembler alias, such as glibc's `__GI_` names.
-                        let name = unit.string(attribute.value());
-                        if name.is_some_and(|name| name.starts_with(b"_Z") || name.starts_with(b"_R")) {
+                        let Some(text) = unit.string(attribute.value()) else { continue };
+                        let name = Some(Name { text, declaration: None });
+                        // In C this is an assembler alias, such as glibc's `__GI_` names, and only a last resort.
+                        if text.starts_with(b"_Z") || text.starts_with(b"_R") {
                             return name;
                         }
                         plain = plain.or(name);
                     }
-                    gimli::DW_AT_name => plain = unit.string(attribute.value()).or(plain),
+                    gimli::DW_AT_name => {
+                        let declaration = std::ptr::eq(unit.unit, self.unit).then_some(offset);
+                        plain = unit.string(attribute.value()).map(|text| Name { text, declaration }).or(plain);
+                    }
                     gimli::DW_AT_abstract_origin | gimli::DW_AT_specification => next = unit.follow(attribute.value()),
                     _ => {}
                 }
