@@ -135,7 +135,9 @@ def main(bench: Bench) -> None:
         [bench.proftrace, "report", text], ["md5sum", text], [bench.proftrace, "report", tenth]
     )
     work = f"report on {megabytes(size)} of ftrace text"
-    bench.judge(work, f"{ours.seconds:.3f} s", f"md5sum: {md5sum.seconds:.3f} s", ours.seconds / md5sum.seconds, most=1.5)
+    bench.judge(
+        work, f"{ours.seconds:.3f} s", f"md5sum: {md5sum.seconds:.3f} s", ours.seconds / md5sum.seconds, most=1.5
+    )
     bench.judge(f"{work}, peak memory", megabytes(ours.peak_bytes), "the file", ours.peak_bytes / size, most=1.5)
     growth = ours.peak_bytes / ours_tenth.peak_bytes / (size / tenth.stat().st_size)
     peer = f"a tenth of it: {megabytes(ours_tenth.peak_bytes)}"

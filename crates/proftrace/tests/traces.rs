@@ -132,6 +132,21 @@ fn a_window_keeps_the_state_at_the_cut() {
 }
 
 #[test]
+fn an_exported_window_reads_back_with_the_state_at_the_cut() {
+    let scratch = Scratch::new();
+    let earlier = [("a-1", "b-2"), ("b-2", "c-3"), ("c-3", "b-2"), ("b-2", "c-3"), ("c-3", IDLE)];
+    let earlier: String = (900..).zip(earlier).map(|(time, (from, to))| switch(0, time, from, "S", to)).collect();
+    scratch.write("trace", earlier + &story());
+    scratch.run(&["export", "trace", "--start", "150ms", "--end", "195ms", "--to", "perfetto", "-o", "cut"]);
+    let cut = read(std::fs::read(scratch.path("cut")).unwrap());
+    let lasting = |tid| states(&cut, tid).into_iter().filter(|state| state.2 != 0).collect::<Vec<_>>();
+    assert_eq!(lasting(10), [("D", 1050, 10), ("R", 1060, 10), ("Running", 1070, 20), ("S", 1090, -1)]);
+    assert_eq!(lasting(1), [("S", 1050, -1)]);
+    assert_eq!(slices(&cut), [("frame", 0, 1050, 35)]);
+    assert_eq!(cut.problems.count("missing_switches"), 0);
+}
+
+#[test]
 fn a_reused_number_is_another_thread() {
     let first = [switch(0, 1000, IDLE, "R", "old-500"), mark("old-500", 1001, "I|100|hello")].concat();
     let second = [switch(0, 1030, IDLE, "R", "new-500"), mark("new-500", 1031, "I|200|hello")].concat();
@@ -383,10 +398,13 @@ impl TraceDat {
     fn event(&self, delta: u64, id: u64, tid: u64, fields: &[Vec<u8>]) -> Vec<u8> {
         let mut body = [self.number(id, 2), vec![0, 0], self.number(tid, 4), fields.concat()].concat();
         body.resize(body.len().next_multiple_of(4), 0);
-        let extension = [self.word(30, delta & 0x7ff_ffff), self.number(delta >> 27, 4)].concat();
+        let (extension, delta) = match delta >> 27 {
+            0 => (Vec::new(), delta),
+            high => ([self.word(30, delta & 0x7ff_ffff), self.number(high, 4)].concat(), 0),
+        };
         match body.len() as u64 {
-            length @ ..=112 => [extension, self.word(length / 4, 0), body].concat(),
-            length => [extension, self.word(0, 0), self.number(length + 4, 4), body].concat(),
+            length @ ..=112 => [extension, self.word(length / 4, delta), body].concat(),
+            length => [extension, self.word(0, delta), self.number(length + 4, 4), body].concat(),
         }
     }
 
@@ -492,6 +510,30 @@ fn any_prefix_gives_a_part_of_the_events_or_an_error() {
         });
         let counts: Vec<_> = counts.flatten().collect();
         assert!(counts.contains(&(whole / 2)) && counts.iter().all(|&count| count <= whole), "{counts:?}");
+    }
+}
+
+#[test]
+fn damaged_bytes_never_give_a_negative_duration() {
+    let mut seed: usize = 1;
+    let mut random = |limit: usize| {
+        seed = seed.wrapping_mul(1_103_515_245).wrapping_add(12_345);
+        (seed >> 8) % limit
+    };
+    for file in [TraceDat { big_endian: false }.bytes(), story().into()] {
+        let used: Vec<_> = (0..file.len() - 1).filter(|&at| file[at] != 0 || file[at + 1] != 0).collect();
+        for _ in 0..500 {
+            let mut bytes = file.clone();
+            (0..4).for_each(|_| bytes[used[random(used.len())]] = b"\0\x7f\xff9-[]| :\n"[random(11)]);
+            let input = Input::from_bytes(bytes).unwrap();
+            let Ok(mut recording) = proftrace_formats::read(&input, &ReadOptions::default()) else { continue };
+            for window in [None, Some(1050 * MS..1500 * MS)] {
+                recording.narrow(&Selection { window, threads: None });
+                proftrace_report::trace::TraceReport::new(&recording, 10).to_string();
+                let states = recording.thread_states();
+                assert!(states.duration.iter().chain(&recording.trace.slices.duration).all(|&duration| duration >= -1));
+            }
+        }
     }
 }
 

@@ -52,7 +52,7 @@ fn blocks<'a>(page: &'a str, start: &'static str, opener: char) -> impl Iterator
         // The viewer's code mentions these too, but never at the start of a line or after a tag.
         let follows_tag = |at: &usize| {
             let before = rest[..*at].trim_end_matches([' ', '\t']);
-            before.is_empty() || before.ends_with(['\n', '>'])
+            before.is_empty() || before.ends_with(['\n', '\r', '>'])
         };
         let at = memmem::find_iter(rest.as_bytes(), start).find(follows_tag)?;
         let (_, data) = rest[at..].split_once(opener)?;

@@ -19,7 +19,9 @@ use crate::{Error, Input, ReadOptions, Result, decode_text};
 const SNIFFED_LINES: usize = 2000;
 
 pub fn sniff_text(head: &str) -> bool {
-    let is_trace = |line: &str| line.starts_with("# tracer: ") || line::parse(line.as_bytes()).is_some();
+    // `perf script` gives an exiting task the number -1, after a blank or a slash.
+    let is_event = |line: line::Line<'_>| line.header.tid != 1 || !matches!(line.task, [] | [.., b' ' | b'/']);
+    let is_trace = |line: &str| line.starts_with("# tracer: ") || line::parse(line.as_bytes()).is_some_and(is_event);
     head.lines().take(SNIFFED_LINES).any(is_trace)
 }
 
@@ -45,7 +47,9 @@ fn finish(mut recording: Recording) -> Result<Recording> {
     }
     Err(Error::malformed(match recording.problems.iter().find(|problem| problem.kind == text::UNREADABLE_LINES) {
         Some(problem) => format!("none of its lines is a kernel event: {}", problem.message),
-        None => "the trace holds no events; check that events were enabled and tracing was on".to_owned(),
+        None => {
+            "the trace holds no events; check that tracing was on, and that its lines end in LF or CR LF".to_owned()
+        }
     }))
 }
 

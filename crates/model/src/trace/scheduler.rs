@@ -287,7 +287,9 @@ impl<'a, Visit: FnMut(StateSpan)> Replay<'a, Visit> {
         } else if end != Nanos::MAX {
             span.duration = end.saturating_sub(span.time);
         }
-        (self.visit)(span);
+        if span.duration != 0 || span.end_state != TaskState::Unknown {
+            (self.visit)(span);
+        }
     }
 }
 

@@ -161,6 +161,7 @@ pub(super) struct Origins {
 /// What a CPU's last `sched_switch` put on it.
 #[derive(Clone, Copy)]
 struct OnCpu {
+    since: Nanos,
     tid: i32,
     comm: StringId,
     priority: Value,
@@ -281,7 +282,7 @@ impl Tracker<'_> {
     ) {
         let time = header.time;
         let (tid, comm) = (next.pid.tid(table, row), next.comm.text(table, row));
-        let entering = OnCpu { tid, comm, priority: next.priority.get(table, row) };
+        let entering = OnCpu { since: time, tid, comm, priority: next.priority.get(table, row) };
         let leaving = self.cpus.get_mut(header.cpu as usize).and_then(|on_cpu| on_cpu.replace(entering));
         let (mut tid, mut comm) = (previous.pid.tid(table, row), previous.comm.text(table, row));
         match leaving {
@@ -294,7 +295,8 @@ impl Tracker<'_> {
                 // The thread may have been renamed since it entered.
                 comm = StringId::EMPTY;
             }
-            Some(leaving) => self.unexplained_switches += u64::from(leaving.tid != tid),
+            // The switches that set the state at a cut all have one time, so no time is in doubt between them.
+            Some(leaving) => self.unexplained_switches += u64::from(leaving.tid != tid && leaving.since != time),
             None => {}
         }
         let (tgid, label) = if tid == header.tid { (header.tgid, header.comm) } else { (NO_TID, StringId::EMPTY) };
