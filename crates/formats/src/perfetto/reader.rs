@@ -14,12 +14,28 @@ use super::kernel::Bundles;
 use super::message::field;
 use super::packets::{self, Packet};
 use super::profile::Sampler;
-use super::schema::{packet, sequence_flag, thread_descriptor, trigger};
+use super::schema::{chrome_events, packet, sequence_flag, thread_descriptor, trigger};
 use super::sequence::{Sequence, count_unresolved};
 use super::threads::{self, Threads};
 use super::track_event::{self, Descriptors, TrackEvents};
 use super::{gpu, logs, names};
 use crate::Input;
+use crate::protobuf::Fields;
+
+const METADATA: [&str; 12] = [
+    "android_aflags",
+    "android_game_intervention_list",
+    "android_system_property",
+    "chrome_benchmark_metadata",
+    "chrome_metadata",
+    "cpu_info",
+    "gpu_info",
+    "interrupt_info",
+    "packages_list",
+    "trace_provenance",
+    "ui_state",
+    "user_list",
+];
 
 /// What the first walk finds.
 #[derive(Default)]
@@ -87,6 +103,7 @@ struct Reader<'a> {
     rails: Rails<'a>,
     /// How many packets of each kind have no reader.
     unread: BTreeMap<u32, u64>,
+    unread_metadata: BTreeMap<u32, u64>,
 }
 
 impl<'a> Reader<'a> {
@@ -171,6 +188,7 @@ impl<'a> Reader<'a> {
                     recording.trace.tracks.intern(Track::new(Owner::Global, TrackKind::Slices, StringId::EMPTY));
                 recording.trace.instant(track, time, name.into());
             }
+            kind if is_metadata(packet) => *self.unread_metadata.entry(kind).or_default() += 1,
             kind => *self.unread.entry(kind).or_default() += 1,
         }
     }
@@ -182,12 +200,26 @@ impl<'a> Reader<'a> {
         self.timeline.finish(recording);
         self.vulkan.finish(recording);
         self.facts.finish(recording);
-        recording.problems.warn("unread_packets", self.unread.values().sum(), || {
+        let list = |kinds: &BTreeMap<u32, u64>| {
             let name =
                 |&kind: &u32| names::name("payload", kind).map_or_else(|| format!("field {kind}"), str::to_owned);
-            let kinds: Vec<_> = self.unread.keys().take(10).map(name).collect();
-            format!("proftrace does not read {}; Perfetto's own tools may", kinds.join(", "))
+            kinds.keys().take(10).map(name).collect::<Vec<_>>().join(", ")
+        };
+        recording.problems.warn("unread_packets", self.unread.values().sum(), || {
+            format!("proftrace does not read {}; Perfetto's own tools may", list(&self.unread))
+        });
+        recording.problems.note("unread_metadata", self.unread_metadata.values().sum(), || {
+            format!("the packets of {} hold no events and are not shown", list(&self.unread_metadata))
         });
         self.sampler
+    }
+}
+
+/// Whether a packet only describes the device or the session.
+fn is_metadata(packet: &Packet<'_>) -> bool {
+    match names::name("payload", packet.kind) {
+        Some("chrome_events") => Fields::new(packet.payload).all(|field| field.0 == chrome_events::METADATA),
+        Some(name) => METADATA.contains(&name),
+        None => false,
     }
 }

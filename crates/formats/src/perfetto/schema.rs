@@ -19,6 +19,7 @@ messages! {
         SERVICE_EVENT = 69, GPU_MEMORY_TOTAL = 71, EXTENSION_DESCRIPTOR = 72, FRAME_TIMELINE = 76,
         TRACE_UUID = 89, MACHINE_ID = 98, ZSTD_PACKETS = 133,
     }
+    chrome_events { METADATA = 2 }
     sequence_flag { STATE_CLEARED = 1, NEEDS_STATE = 2 }
     defaults { TRACK_EVENT = 11, PERF_SAMPLE = 12, CLOCK_ID = 58 }
     clock_snapshot { CLOCKS = 1, PRIMARY = 2 }

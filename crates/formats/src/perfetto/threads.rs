@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::message::{Field, each, pick};
 use super::schema::{process_descriptor, process_tree, thread_descriptor, tree_process, tree_thread};
+use super::write::UNKNOWN_TID;
 
 #[derive(Default)]
 pub struct Threads {
@@ -24,6 +25,9 @@ impl Threads {
     #[inline]
     pub fn at(&mut self, tasks: &mut Tasks, tid: Pid, pid: Option<Pid>, time: Nanos) -> ThreadId {
         let Some(thread) = tasks.thread_at(tid, time) else {
+            if tid == UNKNOWN_TID {
+                return ThreadId::UNKNOWN;
+            }
             let process = pid.map_or(ProcessId::UNKNOWN, |pid| process_at(tasks, pid, time));
             return tasks.add_thread(tid, process, None);
         };
@@ -55,7 +59,7 @@ impl Threads {
             let [tid, pid, name] = pick(message, [tree_thread::TID, tree_thread::TGID, tree_thread::NAME]);
             let thread = self.at(tasks, tid.pid(), pid.get(Field::pid), time);
             // The kernel's events follow every renaming, while a tree shows one moment.
-            if tasks.threads[thread].name.is_empty() {
+            if tasks.threads[thread].name.is_empty() && thread != ThreadId::UNKNOWN {
                 tasks.threads[thread].name = strings.intern_bytes(name.bytes());
             }
         }

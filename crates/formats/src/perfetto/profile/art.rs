@@ -10,9 +10,6 @@ pub enum Tag {
 }
 
 impl Tag {
-    const ALL: [Self; 5] =
-        [Self::Jit, Self::Interpreted, Self::AheadOfTime, Self::CommonFrame, Self::CommonInterpreterFrame];
-
     /// What is added to a function's name.
     pub fn suffix(self) -> &'static str {
         match self {
@@ -22,11 +19,6 @@ impl Tag {
             Self::CommonFrame => " [common-frame]",
             Self::CommonInterpreterFrame => " [common-frame-interp]",
         }
-    }
-
-    /// Whether a name has a tag already, as in a trace that proftrace exported.
-    pub fn is_on(name: &str) -> bool {
-        Self::ALL.iter().any(|tag| name.ends_with(tag.suffix()))
     }
 }
 
@@ -44,7 +36,7 @@ impl Role {
         const INTERPRETER: [&str; 5] = ["nterp_", "Nterp", "ExecuteNterp", "ExecuteSwitchImpl", "_ZN3art11interpreter"];
         let extension = module_path.rfind('.').map_or("", |dot| &module_path[dot..]);
         let starts_with_any = |text: &str, prefixes: &[&str]| prefixes.iter().any(|prefix| text.starts_with(prefix));
-        if raw_name.trim_end_matches(Tag::CommonFrame.suffix()) == "art_jni_trampoline" {
+        if raw_name == "art_jni_trampoline" {
             Self::Trampoline
         } else if is_jit_cache(module_path) {
             Self::Managed(Tag::Jit)

@@ -9,6 +9,7 @@ use super::callstacks::{Callstacks, RawFrame};
 use super::proguard::Maps;
 use super::symbols::{Line, Symbols, name_locations};
 use crate::ReadOptions;
+use crate::perfetto::write::RECORDER;
 
 pub fn add_stacks(
     callstacks: &Callstacks,
@@ -24,6 +25,9 @@ pub fn add_stacks(
     let locations: Vec<(LocationId, Role)> = callstacks.frames.iter().map(located).collect();
     name_locations(recording, options);
 
+    // The names in an export are final.
+    let is_export = recording.metadata.iter().any(|(_, value)| value.starts_with(RECORDER));
+    let annotates = options.perfetto.art_annotations && !is_export;
     let exported_root = recording.strings.find(CUT_STACK_ROOT);
     let mut tagged: FxHashMap<(LocationId, Tag), LocationId> = FxHashMap::default();
     let mut stack = Vec::new();
@@ -37,7 +41,7 @@ pub fn add_stacks(
         let mut walk = Walk::default();
         stack.extend(rows.iter().map(|&row| {
             let (location, role) = locations[row as usize];
-            match walk.step(role).filter(|_| options.perfetto.art_annotations) {
+            match walk.step(role).filter(|_| annotates) {
                 Some(tag) => *tagged.entry((location, tag)).or_insert_with(|| with_tag(location, tag, recording)),
                 None => location,
             }
@@ -88,7 +92,7 @@ fn with_tag(location: LocationId, tag: Tag, recording: &mut Recording) -> Locati
     }
     for frame in &mut frames {
         let function = profile.functions[frame.function].clone();
-        if !function.unnamed && !Tag::is_on(&strings[function.name]) {
+        if !function.unnamed {
             let name = strings.intern(&[&strings[function.name], tag.suffix()].concat());
             frame.function = profile.function(name, function.system_name, function.module);
         }

@@ -13,9 +13,13 @@ use proftrace_model::trace::Value;
 use proftrace_model::{Clock, Id, Nanos, Recording, Strings};
 
 use self::tasks::Numbers;
+pub use self::tasks::UNKNOWN_TID;
 use super::clocks::id_of;
 use super::schema::{clock, clock_id, clock_snapshot, entry, packet, system_info, trace};
 use crate::protobuf::Writer;
+
+/// How an export names its recorder, before the version.
+pub const RECORDER: &str = "proftrace ";
 
 /// How much is gathered before it is handed to the output.
 const BUFFER_BYTES: usize = 256 << 10;
@@ -97,7 +101,7 @@ fn write_preamble(recording: &Recording, out: &mut Output<'_>) -> io::Result<()>
     })?;
     out.packet(sequence, |out| {
         out.message(packet::SYSTEM_INFO, |out| {
-            out.bytes(system_info::SERVICE_VERSION, concat!("proftrace ", env!("CARGO_PKG_VERSION")));
+            out.bytes(system_info::SERVICE_VERSION, [RECORDER, env!("CARGO_PKG_VERSION")].concat());
             if recording.trace.cpu_count != 0 {
                 out.uint(system_info::CPUS, recording.trace.cpu_count.into());
             }
