@@ -3,6 +3,7 @@
 import random
 import shutil
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -89,11 +90,12 @@ def write_track_events(path: Path) -> None:
 
 def main(bench: Bench) -> None:
     # The last two pack about four times as many events into each byte, and get limits to match.
-    for name, make, most_time, most_memory in [
+    cases: list[tuple[str, Callable[[Path], None], float, float]] = [
         ("scheduler", partial(record_scheduler, compact=False), 2, 2.5),
         ("compact-scheduler", partial(record_scheduler, compact=True), 8, 10),
         ("track-events", write_track_events, 8, 10),
-    ]:
+    ]
+    for name, make, most_time, most_memory in cases:
         trace = bench.input(f"{name}.pftrace", make)
         size = trace.stat().st_size
         ours, md5sum = bench.time([bench.proftrace, "report", trace], ["md5sum", trace])

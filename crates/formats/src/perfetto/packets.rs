@@ -40,7 +40,7 @@ pub struct Packet<'a> {
 
 impl<'a> Packet<'a> {
     /// Returns `None` unless the bytes are whole fields.
-    #[inline]
+    #[inline(always)]
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         let mut parsed = Self { bytes, ..Self::default() };
         let mut fields = Fields::new(bytes);
@@ -69,6 +69,11 @@ impl<'a> Packet<'a> {
     pub fn is_compressed(&self) -> bool {
         matches!(self.kind, packet::DEFLATED_PACKETS | packet::ZSTD_PACKETS)
     }
+}
+
+/// Where a part of the file starts.
+pub fn offset_in(file: &[u8], part: &[u8]) -> usize {
+    part.as_ptr().addr() - file.as_ptr().addr()
 }
 
 /// Calls `visit` with each sound packet, and counts what lies between them.

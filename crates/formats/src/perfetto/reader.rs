@@ -1,10 +1,12 @@
 //! Walks a trace twice: first for what any packet may depend on, then to hand each packet to its reader.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
+use hashbrown::HashMap;
 use proftrace_model::trace::{Owner, Track, TrackKind};
 use proftrace_model::{Nanos, Problems, Recording, StringId};
-use rustc_hash::FxHashMap;
+use rustc_hash::FxBuildHasher;
 
 use super::clocks::{GlobalClocks, count_unconverted};
 use super::counters::{self, Rails};
@@ -43,6 +45,8 @@ pub struct Survey<'a> {
     pub has_compressed_packets: bool,
     pub packet_count: u64,
     pub problems: Problems,
+    /// The runs of packets that the second walk needs, which spares it the pages of kernel events.
+    runs: Vec<Range<usize>>,
     snapshots: Vec<&'a [u8]>,
     descriptors: Descriptors<'a>,
     bundles: Bundles<'a>,
@@ -51,7 +55,15 @@ pub struct Survey<'a> {
 impl<'a> Survey<'a> {
     pub fn new(file: &'a [u8]) -> Self {
         let (mut survey, mut problems) = (Self::default(), Problems::default());
+        let mut end = 0;
         packets::for_each(file, &mut problems, |packet| {
+            let start = std::mem::replace(&mut end, packets::offset_in(file, packet.bytes) + packet.bytes.len());
+            let changes_state = packet.previous_dropped || packet.clears_state() || packet.defaults.is_set();
+            match survey.runs.last_mut() {
+                _ if packet.kind == packet::FTRACE_EVENTS && packet.machine == 0 && !changes_state => {}
+                Some(run) if run.end == start => run.end = end,
+                _ => survey.runs.push(start..end),
+            }
             survey.packet_count += 1;
             survey.has_compressed_packets |= packet.is_compressed();
             match packet.kind {
@@ -70,20 +82,22 @@ impl<'a> Survey<'a> {
 pub fn read<'a>(file: &'a [u8], survey: Survey<'a>, input: &Input, recording: &mut Recording) -> Sampler<'a> {
     let clocks = GlobalClocks::new(&survey.snapshots);
     recording.problems.merge(survey.problems);
-    survey.bundles.read(input, &clocks, recording);
+    survey.bundles.read(file, input, &clocks, recording);
     recording.track_kernel_events();
 
     let mut reader = Reader { clocks, track_events: TrackEvents::new(survey.descriptors), ..Reader::default() };
-    let mut sequences: FxHashMap<u32, Sequence<'a>> = FxHashMap::default();
-    packets::for_each(file, &mut Problems::default(), |packet| {
-        if packet.machine == 0 {
-            reader.read(packet, sequences.entry(packet.sequence).or_default(), recording);
-        } else {
-            recording.problems.warn("packets_of_other_machines", 1, || {
-                "only the machine that ran the tracing service is read; record the others on their own".to_owned()
-            });
-        }
-    });
+    let mut sequences: HashMap<u32, Sequence<'a>, FxBuildHasher> = HashMap::default();
+    for run in survey.runs {
+        packets::for_each(&file[run], &mut Problems::default(), |packet| {
+            if packet.machine == 0 {
+                reader.read(packet, sequences.entry(packet.sequence).or_default(), recording);
+            } else {
+                recording.problems.warn("packets_of_other_machines", 1, || {
+                    "only the machine that ran the tracing service is read; record the others on their own".to_owned()
+                });
+            }
+        });
+    }
     reader.finish(recording)
 }
 

@@ -46,7 +46,7 @@ impl<'a> Interned<'a> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn string(&mut self, table: u32, iid: u64, strings: &mut Strings) -> Option<StringId> {
         self.row(table, iid, |_, message| Some(strings.intern_bytes(field(message, entry::TEXT).bytes()).0))
             .map(StringId)

@@ -2,14 +2,15 @@
 
 use std::ops::Range;
 
+use hashbrown::HashMap;
 use proftrace_model::trace::{EventHeader, EventTable, KernelPart, KindId, NO_TID, Value};
 use proftrace_model::{Nanos, Problems, StringId, Strings};
-use rustc_hash::FxHashMap;
+use rustc_hash::FxBuildHasher;
 
 use super::layouts::{Layouts, holds_symbol};
 use crate::bytes::until_nul;
 use crate::perfetto::clocks::GlobalClocks;
-use crate::perfetto::message::{Field, each, each_uint, field, pick};
+use crate::perfetto::message::{Field, each, field, pick};
 use crate::perfetto::names::FieldType;
 use crate::perfetto::schema::{bundle, compact, ftrace_event, generic_event, generic_field, interned};
 use crate::perfetto::sequence::Interned;
@@ -26,8 +27,8 @@ pub struct Summary {
     pub times: Option<Range<Nanos>>,
     /// Whether the kernel lost events just before.
     pub lost_events: bool,
-    /// When the CPU's previous bundle ended, or 0.
-    pub previous_end: Nanos,
+    /// When the CPU's previous bundle ended.
+    pub previous_end: Option<Nanos>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -56,33 +57,33 @@ struct Plan<'a> {
 pub struct Decoder<'a> {
     layouts: &'a Layouts<'a>,
     clocks: &'a GlobalClocks,
-    plans: FxHashMap<u32, Plan<'a>>,
+    plans: HashMap<u32, Plan<'a>, FxBuildHasher>,
     part: KernelPart,
     texts: Texts<'a>,
     problems: Problems,
-    summary: Summary,
-    /// What brings the bundle's times onto the primary clock.
-    offset: Nanos,
 }
 
 /// Skips checking and copying the names that were seen before, which is nearly all.
 #[derive(Default)]
-struct Texts<'a>(FxHashMap<&'a [u8], StringId>);
+struct Texts<'a>(HashMap<&'a [u8], StringId, FxBuildHasher>);
 
 impl<'a> Texts<'a> {
-    #[inline]
+    #[inline(always)]
     fn get(&mut self, bytes: &'a [u8], strings: &mut Strings) -> Value {
-        Value::Text(*self.0.entry(bytes).or_insert_with(|| {
-            let text = until_nul(bytes);
-            strings.intern_bytes(text.strip_suffix(b"\n").unwrap_or(text))
-        }))
+        Value::Text(self.0.get(bytes).copied().unwrap_or_else(|| self.add(bytes, strings)))
+    }
+
+    #[cold]
+    fn add(&mut self, bytes: &'a [u8], strings: &mut Strings) -> StringId {
+        let text = until_nul(bytes);
+        *self.0.entry(bytes).or_insert(strings.intern_bytes(text.strip_suffix(b"\n").unwrap_or(text)))
     }
 }
 
 impl<'a> Decoder<'a> {
     pub fn new(layouts: &'a Layouts<'a>, clocks: &'a GlobalClocks) -> Self {
-        let (plans, part, texts, problems, summary) = Default::default();
-        Self { layouts, clocks, plans, part, texts, problems, summary, offset: 0 }
+        let (plans, part, texts, problems) = Default::default();
+        Self { layouts, clocks, plans, part, texts, problems }
     }
 
     pub fn finish(self) -> (KernelPart, Problems) {
@@ -91,53 +92,48 @@ impl<'a> Decoder<'a> {
 
     pub fn read(&mut self, message: &'a [u8], symbols: &Interned<'a>) -> Summary {
         use bundle::*;
-        // The fields that describe a bundle may follow its events.
-        let (mut header, mut first_event) = ([Field::default(); PREVIOUS_END as usize + 1], None);
+        let first_event = self.part.events.order.len();
+        let mut header = [Field::default(); PREVIOUS_END as usize + 1];
         let mut fields = Fields::new(message);
         for (number, value) in &mut fields {
-            if number == EVENTS {
-                first_event.get_or_insert(value);
-            } else if let Some(slot) = header.get_mut(number as usize) {
-                *slot = Field(Some(value));
+            match number {
+                EVENTS => self.read_event(value.bytes(), symbols),
+                COMPACT_SCHED => self.read_compact(value.bytes()),
+                _ if let Some(slot) = header.get_mut(number as usize) => *slot = Field(Some(value)),
+                _ => {}
             }
         }
         self.count_damage(fields.finish().is_err());
-        let [cpu, lost, sched, clock, ftrace_time, boot_time, error, last_read, previous_end] =
-            [CPU, LOST_EVENTS, COMPACT_SCHED, CLOCK, FTRACE_TIME, BOOT_TIME, ERRORS, LAST_READ_TIME, PREVIOUS_END]
+        let [cpu, lost, clock, ftrace_time, boot_time, error, last_read, previous_end] =
+            [CPU, LOST_EVENTS, CLOCK, FTRACE_TIME, BOOT_TIME, ERRORS, LAST_READ_TIME, PREVIOUS_END]
                 .map(|number| header[number as usize]);
         self.problems.warn("unparsed_ftrace_pages", error.is_set().into(), || {
             "the recorder could not parse some of the kernel's buffer; record with a newer Perfetto".to_owned()
         });
-        let first_time = match first_event {
-            Some(event) => field(event.bytes(), ftrace_event::TIMESTAMP).int(),
-            None => each_uint(sched.bytes(), compact::SWITCH_TIME).next().unwrap_or(0) as Nanos,
-        };
+        let mut summary = Summary { cpu: cpu.uint32(), lost_events: lost.uint() != 0, ..Summary::default() };
+        let events = &mut self.part.events;
+        let Some(first_time) = events.order.get(first_event).map(|&event| events.time(event)) else { return summary };
         let pair = boot_time.get(|boot_time| (ftrace_time.int(), boot_time.int()));
-        let offset = self.clocks.ftrace_offset(clock.uint32(), pair, first_time);
-        self.problems.warn("unsynchronized_bundles", offset.is_none().into(), || {
-            "the trace does not tie the kernel's clock to its own, so kernel events may be shifted against the rest; \
-             record on a kernel with the boot trace clock"
-                .to_owned()
+        let offset = self.clocks.ftrace_offset(clock.uint32(), pair, first_time).unwrap_or_else(|| {
+            self.problems.warn("unsynchronized_bundles", 1, || {
+                "the trace does not tie the kernel's clock to its own, so kernel events may be shifted against the \
+                 rest; record on a kernel with the boot trace clock"
+                    .to_owned()
+            });
+            0
         });
-        self.offset = offset.unwrap_or(0);
-        let previous_end = previous_end.or(last_read).int();
-        let previous_end = if previous_end == 0 { 0 } else { previous_end.wrapping_add(self.offset) };
-        self.summary = Summary { cpu: cpu.uint32(), times: None, lost_events: lost.uint() != 0, previous_end };
-        if first_event.is_some() {
-            each(message, EVENTS).for_each(|event| self.read_event(event, symbols));
+        // The fields that describe a bundle may follow its events, so they are applied last.
+        let (mut start, mut end) = (Nanos::MAX, Nanos::MIN);
+        for event in &events.order[first_event..] {
+            let (table, row) = (&mut events.tables[event.kind], event.row as usize);
+            let time = table.time[row].wrapping_add(offset);
+            (table.time[row], table.cpu[row]) = (time, summary.cpu);
+            (start, end) = (start.min(time), end.max(time));
         }
-        if sched.is_set() {
-            self.read_compact(sched.bytes());
-        }
-        std::mem::take(&mut self.summary)
-    }
-
-    #[inline]
-    fn header(&mut self, time: u64, tid: i32) -> EventHeader {
-        let time = (time as Nanos).wrapping_add(self.offset);
-        let times = self.summary.times.get_or_insert(time..time);
-        *times = times.start.min(time)..times.end.max(time);
-        EventHeader::new(time, self.summary.cpu, tid)
+        summary.times = Some(start..end);
+        summary.previous_end =
+            Some(previous_end.or(last_read).int()).filter(|&end| end != 0).map(|end| end.wrapping_add(offset));
+        summary
     }
 
     #[inline]
@@ -156,7 +152,7 @@ impl<'a> Decoder<'a> {
         let (Some(time), Some((number, payload)), Ok(())) = (time, payload, fields.finish()) else {
             return self.count_damage(true);
         };
-        let header = EventHeader { flags, ..self.header(time, tid) };
+        let header = EventHeader { flags, ..EventHeader::new(time as Nanos, 0, tid) };
         if number == ftrace_event::GENERIC {
             return self.read_generic(header, payload);
         }
@@ -195,7 +191,7 @@ impl<'a> Decoder<'a> {
                 Decoding::Plain(FieldType::Text) => self.texts.get(value.bytes(), strings),
                 Decoding::Plain(FieldType::RepeatedUnsigned) => {
                     for item in value.varints().take((MAX_FIELDS - repeats) as usize) {
-                        set_by_name(table, &format!("{}[{repeats}]", slot.name), Value::unsigned(item));
+                        set_by_name(table, &format!("{}{repeats}", slot.name), Value::unsigned(item));
                         repeats += 1;
                     }
                     continue;
@@ -277,8 +273,10 @@ impl<'a> Decoder<'a> {
         let mut time = 0u64;
         for row in 0..rows {
             time = time.wrapping_add(arrays[0][row]);
-            let header =
-                EventHeader { flags: flags.get(row).map_or(0, |&flags| flags as u8), ..self.header(time, NO_TID) };
+            let header = EventHeader {
+                flags: flags.get(row).map_or(0, |&flags| flags as u8),
+                ..EventHeader::new(time as Nanos, 0, NO_TID)
+            };
             let table = self.part.events.push(kind, header);
             for (column, value) in columns.into_iter().zip(values(arrays.map(|array| array[row]))) {
                 table.set(column, value);

@@ -12,13 +12,13 @@ use self::bundle::{Decoder, Summary};
 use self::layouts::Layouts;
 pub use self::layouts::holds_symbol;
 use super::clocks::GlobalClocks;
-use super::packets::Packet;
+use super::packets::{Packet, offset_in};
 use super::schema::packet;
 use super::sequence::Interned;
 use crate::Input;
 
 /// About how many bytes one thread decodes at a time, and how many such parts are held before they are merged.
-const PART_BYTES: usize = 512 << 10;
+const PART_BYTES: usize = 256 << 10;
 const PARTS_PER_WAVE: usize = 16;
 
 struct Bundle<'a> {
@@ -62,7 +62,7 @@ impl<'a> Bundles<'a> {
         }
     }
 
-    pub fn read(&self, input: &Input, clocks: &GlobalClocks, recording: &mut Recording) {
+    pub fn read(&self, file: &[u8], input: &Input, clocks: &GlobalClocks, recording: &mut Recording) {
         let layouts = Layouts::new(self.bundles.iter().map(|bundle| bundle.message).collect());
         let mut size = 0;
         let ends_part = |bundle: &Bundle<'_>| {
@@ -74,12 +74,15 @@ impl<'a> Bundles<'a> {
             let mut decoder = Decoder::new(&layouts, clocks);
             let read = |bundle: &Bundle<'a>| decoder.read(bundle.message, &self.symbols[bundle.symbols]);
             let summaries: Vec<_> = bundles.iter().map(read).collect();
-            bundles.iter().for_each(|bundle| input.release(bundle.message));
             (decoder.finish(), summaries)
         };
         let mut summaries = Vec::new();
         for wave in parts.chunks(PARTS_PER_WAVE) {
             let decoded: Vec<((KernelPart, _), _)> = wave.par_iter().map(decode).collect();
+            if let (Some([first, ..]), Some([.., last])) = (wave.first(), wave.last()) {
+                input
+                    .release(&file[offset_in(file, first.message)..offset_in(file, last.message) + last.message.len()]);
+            }
             recording.trace.kernel.append(decoded.iter().map(|part| &part.0.0), &mut recording.strings);
             for ((_, problems), more) in decoded {
                 recording.problems.merge(problems);
@@ -108,7 +111,7 @@ impl<'a> Bundles<'a> {
             *losses = bundle.losses;
             let Some(times) = &summary.times else { continue };
             // When a ring buffer wraps, each CPU's data starts at another time.
-            let overwritten = last.is_none() && summary.previous_end > start;
+            let overwritten = last.is_none() && summary.previous_end > Some(start);
             let since = last.unwrap_or(start);
             if (std::mem::take(lost) || overwritten) && (last.is_some() || since < times.start) {
                 gaps.push(Gap { cpu: Some(summary.cpu), start: since.min(times.start), end: times.start, count: 0 });

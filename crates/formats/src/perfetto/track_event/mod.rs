@@ -104,7 +104,7 @@ impl<'a> TrackEvents<'a> {
                 )
             }
         };
-        self.flows.extend(legacy::bound_flow(event.legacy.bytes()));
+        self.flows.extend(event.legacy.get(Field::bytes).and_then(legacy::bound_flow));
         for &(id, step) in &self.flows {
             recording.trace.flow(id, time, slice.map_or(FlowAnchor::Enclosing(track), FlowAnchor::Slice), step);
         }

@@ -64,7 +64,7 @@ impl<'a> Plan<'a> {
 
     fn place(layout: &EventLayout<'_>, name: &str, column: &'a Column) -> Option<(u32, Encoding, &'a Column)> {
         let name = if name == "iowait" { "io_wait" } else { name };
-        let repeated = |field: &str| name.strip_prefix(field).is_some_and(|index| index.starts_with('['));
+        let repeated = |field: &str| name.strip_prefix(field).is_some_and(|index| index.parse::<u32>().is_ok());
         let field = layout.fields.iter().find(|field| match field.kind {
             FieldType::RepeatedUnsigned => repeated(field.name),
             _ => field.name == name,

@@ -17,7 +17,9 @@ use crate::protobuf::Writer;
 
 pub fn write(recording: &Recording, out: &mut Output<'_>) -> io::Result<()> {
     let trace = &recording.trace;
-    if trace.slices.len() == trace.kernel_slices.len() && trace.counters.is_empty() {
+    let counters =
+        || trace.counters.iter().filter(|counter| trace.kernel_counter_tracks.binary_search(&counter.track).is_err());
+    if trace.slices.len() == trace.kernel_slices.len() && counters().next().is_none() {
         return Ok(());
     }
     let sequence = out.new_sequence();
@@ -34,9 +36,7 @@ pub fn write(recording: &Recording, out: &mut Output<'_>) -> io::Result<()> {
             )?;
         }
     }
-    for counter in
-        trace.counters.iter().filter(|counter| trace.kernel_counter_tracks.binary_search(&counter.track).is_err())
-    {
+    for counter in counters() {
         let uuid = writer.uuid(counter.track)?;
         writer.out.timed(sequence, counter.time, packet::TRACK_EVENT, |out| {
             out.uint(track_event::TYPE, event_type::COUNTER.into()).uint(track_event::TRACK, uuid);
