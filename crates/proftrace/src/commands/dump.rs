@@ -1,8 +1,123 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use proftrace_formats::perf::dump::{PerfDump, Sections, Syntax, dump_elf, dump_proto};
+use proftrace_formats::{Error, Input, ReadOptions, sample_report};
+use proftrace_model::{Problems, Severity};
+use proftrace_report::Trust;
+
+use crate::input::display_name;
+use crate::output;
+
+/// Print the raw structure of a perf.data file, as `hiperf dump` does
 #[derive(Debug, clap::Args)]
-pub struct Dump {}
+pub struct Dump {
+    /// A file from perf, simpleperf, hiperf or proftrace; - is standard input [default: perf.data]
+    #[arg(group = "source")]
+    file: Option<PathBuf>,
+    /// The same as FILE
+    #[arg(short, long, value_name = "FILE", group = "source")]
+    input: Option<PathBuf>,
+    /// Print the header and the event attributes
+    #[arg(long)]
+    head: bool,
+    /// Print the records
+    #[arg(short, long)]
+    data: bool,
+    /// Print the feature sections
+    #[arg(short, long)]
+    features: bool,
+    /// A folder that holds the recorded binaries or their debug files (repeatable, or separated by commas)
+    #[arg(long, value_name = "DIR", value_delimiter = ',')]
+    sympath: Vec<PathBuf>,
+    /// Print a binary's headers, build id, unwind sections and symbols
+    #[arg(long, value_name = "FILE", group = "source", conflicts_with = "export")]
+    elf: Option<PathBuf>,
+    /// Print a protobuf report of hiperf or simpleperf
+    #[arg(long, value_name = "FILE", group = "source", conflicts_with = "export")]
+    proto: Option<PathBuf>,
+    /// Also write sample N, counted from 0, with its registers and stack to the current folder
+    #[arg(long, value_name = "N")]
+    export: Option<u64>,
+    /// The file to write [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Print one JSON object a line
+    #[arg(long)]
+    json: bool,
+}
 
 impl Dump {
-    pub fn run(self) -> anyhow::Result<()> {
-        anyhow::bail!("not built yet")
+    pub fn run(self) -> Result<()> {
+        let named = [&self.file, &self.input, &self.elf, &self.proto].into_iter().flatten().next();
+        let path = named.map_or(Path::new("perf.data"), PathBuf::as_path);
+        let real = |path: &Path| path.canonicalize().ok();
+        ensure!(
+            real(path).is_none() || self.output.as_deref().and_then(real) != real(path),
+            "{}: the dump would replace its own input",
+            path.display()
+        );
+        if let Some(missing) = self.sympath.iter().find(|folder| !folder.exists()) {
+            bail!("the --sympath folder {} does not exist", missing.display());
+        }
+        let problems = self.dump(path).with_context(|| display_name(path))?;
+        for line in Trust::new(&problems, Severity::Warning).lines() {
+            output::tell(&format!("warning: {}: {line}", display_name(path)));
+        }
+        Ok(())
     }
+
+    fn dump(&self, path: &Path) -> Result<Problems> {
+        let syntax = if self.json { Syntax::JsonLines } else { Syntax::Text };
+        let mut problems = Problems::default();
+        let mut print = |write: &dyn Fn(&mut dyn io::Write) -> Result<Problems, Error>| {
+            output::write_to(self.output.as_deref(), |out| {
+                // Only a bare I/O error is recognized as a closed pipe.
+                problems = write(out).map_err(|error| match error {
+                    Error::Io(error) => anyhow::Error::from(error),
+                    other => other.into(),
+                })?;
+                Ok(())
+            })
+        };
+        // The dump reads its input several times, and a file needs no memory for that.
+        let mut spool = None;
+        if path == Path::new("-") {
+            let file = spool.insert(tempfile::NamedTempFile::new().context("cannot make a temporary file")?);
+            io::copy(&mut io::stdin().lock(), file.as_file_mut())?;
+        }
+        let path = spool.as_ref().map_or(path, |spool| spool.path());
+        let input = Input::open(path)?;
+        if self.elf.is_some() || input.starts_with(b"\x7fELF") {
+            print(&|out| dump_elf(path, syntax, out).map(|()| Problems::default()))?;
+        } else if self.proto.is_some() || sample_report::sniff(&input) {
+            print(&|out| dump_proto(&input, syntax, out))?;
+        } else {
+            // The mapping outlives the name, so an interrupted dump leaves nothing behind.
+            drop(spool);
+            let dump = PerfDump::open(&input)?;
+            self.export.map(|sample| export(&dump, sample)).transpose()?;
+            let all = !(self.head || self.data || self.features);
+            let sections =
+                Sections { head: all || self.head, records: all || self.data, features: all || self.features };
+            let options = ReadOptions { sympaths: self.sympath.clone(), ..ReadOptions::default() };
+            print(&|out| dump.write(sections, syntax, &options, out))?;
+        }
+        Ok(problems)
+    }
+}
+
+fn export(dump: &PerfDump<'_>, sample: u64) -> Result<()> {
+    let files = dump.export(sample)?;
+    for file in &files {
+        output::write_to(Some(Path::new(&file.name)), |out| Ok(out.write_all(&file.content)?))?;
+        output::tell(&format!("wrote {}", file.name));
+    }
+    if files.len() == 1 {
+        output::tell(&format!(
+            "sample {sample} has no registers and stack to write; `hiperf record -s dwarf --disable-unwind` and `perf record --call-graph dwarf` keep them"
+        ));
+    }
+    Ok(())
 }
