@@ -35,33 +35,38 @@ pub fn write_flame_graph(recording: &Recording, measure: &Measure, title: &str, 
     let mut tree = CallTree::under_threads(recording, measure);
     tree.sort_by_name(recording);
     let (unit, total) = (measure.unit(profile), tree.nodes[NodeId::ROOT].total);
-    let bars = lay_out(&tree, |id, bar| {
-        let node = &tree.nodes[id];
-        bar.name = if id == NodeId::ROOT { "all".to_owned() } else { tree.name(recording, id).into_owned() };
-        let function = node.function.map(|function| &profile.functions[function]);
-        let module = function.map(|function| &profile.modules[function.module]);
-        let shade = FxBuildHasher.hash_one(&bar.name) >> 20;
-        bar.color = match (function, module) {
-            _ if bar.name == CUT_STACK_ROOT => "#e58a8a".to_owned(),
-            (Some(function), _) if function.unnamed => "#d0cbc4".to_owned(),
-            (_, Some(module)) if module.is_kernel() => {
-                format!("hsl({},55%,{}%)", 195 + shade % 25, 68 + shade / 32 % 8)
-            }
-            (Some(_), _) => {
-                format!("hsl({},88%,{}%)", 18 + shade % 32, if node.inlined { 78 } else { 62 } + shade / 32 % 8)
-            }
-            (None, _) => "#c9d1db".to_owned(),
-        };
-        let share = units::percent(node.total.weight, total.weight);
-        let mut facts = vec![
-            share,
-            units::amount(node.total.weight, &unit),
-            format!("{} samples", units::count(node.total.samples)),
-        ];
-        facts.extend(node.inlined.then(|| "inlined".to_owned()));
-        facts.extend(module.filter(|module| !module.path.is_empty()).map(|module| module.name().to_owned()));
-        bar.detail = facts.join(", ");
-    });
+    let own = tree.nodes.iter().map(|node| node.own.weight as f64);
+    let bars = lay_out(
+        own,
+        |id| tree.children(id),
+        |id, bar| {
+            let node = &tree.nodes[id];
+            bar.name = if id == NodeId::ROOT { "all".to_owned() } else { tree.name(recording, id).into_owned() };
+            let function = node.function.map(|function| &profile.functions[function]);
+            let module = function.map(|function| &profile.modules[function.module]);
+            let shade = FxBuildHasher.hash_one(&bar.name) >> 20;
+            bar.color = match (function, module) {
+                _ if bar.name == CUT_STACK_ROOT => "#e58a8a".to_owned(),
+                (Some(function), _) if function.unnamed => "#d0cbc4".to_owned(),
+                (_, Some(module)) if module.is_kernel() => {
+                    format!("hsl({},55%,{}%)", 195 + shade % 25, 68 + shade / 32 % 8)
+                }
+                (Some(_), _) => {
+                    format!("hsl({},88%,{}%)", 18 + shade % 32, if node.inlined { 78 } else { 62 } + shade / 32 % 8)
+                }
+                (None, _) => "#c9d1db".to_owned(),
+            };
+            let share = units::percent(node.total.weight, total.weight);
+            let mut facts = vec![
+                share,
+                units::amount(node.total.weight, &unit),
+                format!("{} samples", units::count(node.total.samples)),
+            ];
+            facts.extend(node.inlined.then(|| "inlined".to_owned()));
+            facts.extend(module.filter(|module| !module.path.is_empty()).map(|module| module.name().to_owned()));
+            bar.detail = facts.join(", ");
+        },
+    );
     let mut notes: Vec<_> =
         Trust::new(&audit(recording, &measure.by_stack(profile)), Severity::Warning).lines().collect();
     if tree.nodes.iter().any(|node| node.own.weight < 0) {
@@ -76,11 +81,16 @@ pub fn write_flame_graph(recording: &Recording, measure: &Measure, title: &str, 
     write_svg(title, &subtitle, &bars, &notes, out)
 }
 
-/// Places the root and every node that is wide enough, and lets `describe` fill in the text and the color.
-pub fn lay_out(tree: &CallTree, mut describe: impl FnMut(NodeId, &mut Bar)) -> Vec<Bar> {
-    let mut widths: Table<NodeId, f64> = tree.nodes.iter().map(|node| node.own.weight.max(0) as f64).collect();
-    for (id, node) in tree.nodes.entries().rev().filter(|&(id, _)| id != NodeId::ROOT) {
-        widths[node.parent] += widths[id];
+/// Places the root and every node that is wide enough, and lets `describe` fill in the text and the color. `own` is
+/// each node's width without its children, whose ids are above their parent's.
+pub fn lay_out<'a>(
+    own: impl Iterator<Item = f64>,
+    children: impl Fn(NodeId) -> &'a [NodeId],
+    mut describe: impl FnMut(NodeId, &mut Bar),
+) -> Vec<Bar> {
+    let mut widths: Table<NodeId, f64> = own.map(|own| own.max(0.0)).collect();
+    for id in widths.ids().rev() {
+        widths[id] += children(id).iter().map(|&child| widths[child]).sum::<f64>();
     }
     let mut bars = Vec::new();
     let mut pending = vec![(NodeId::ROOT, 0, 0.0)];
@@ -91,7 +101,7 @@ pub fn lay_out(tree: &CallTree, mut describe: impl FnMut(NodeId, &mut Bar)) -> V
             describe(id, &mut bar);
             bars.push(bar);
             let mut next = left;
-            for &child in tree.children(id) {
+            for &child in children(id) {
                 pending.push((child, depth + 1, next));
                 next += widths[child] / widths[NodeId::ROOT];
             }
