@@ -73,6 +73,11 @@ impl Problems {
         self.gaps.extend(later.gaps);
     }
 
+    /// Forgets a kind that concerns only data which was then left out.
+    pub fn withdraw(&mut self, kind: &str) {
+        self.list.retain(|problem| problem.kind != kind);
+    }
+
     pub fn count(&self, kind: &str) -> u64 {
         self.iter().find(|problem| problem.kind == kind).map_or(0, |problem| problem.count)
     }

@@ -105,6 +105,10 @@ pub struct DistinctStacks {
 }
 
 impl DistinctStacks {
+    pub fn with_capacity(stacks: usize) -> Self {
+        Self { stacks: Stacks::default(), by_content: hashbrown::HashTable::with_capacity(stacks) }
+    }
+
     #[inline]
     pub fn intern(&mut self, locations: &[LocationId], end: StackEnd) -> StackId {
         let short_hash = (std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, locations) >> 16) as u32;

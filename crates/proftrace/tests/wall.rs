@@ -53,8 +53,7 @@ fn a_sleep_under_a_mutex_is_the_critical_path_and_the_fix_shows() {
     let lock = wall["waits"].as_array().unwrap().iter().find(|row| row["state"] == "lock").unwrap();
     assert!(milliseconds(&wall["waits"], "lock", "sleep_under_lock") > 450.0, "{lock:#}");
     assert!(
-        lock["wakers"][0]["thread"] == "worker"
-            && lock["wakers"][0]["stack"].to_string().contains("pthread_mutex_unlock"),
+        lock["wakers"][0]["thread"] == "worker" && lock["wakers"][0]["stack"].to_string().contains("sleep_under_lock"),
         "{lock:#}"
     );
     assert!(milliseconds(&wall["waits"], "thread", "run_workers") > 350.0, "{wall:#}");

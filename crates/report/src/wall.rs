@@ -167,7 +167,11 @@ impl WallReport {
             table.row(counts.into_iter().chain([row.state.to_owned(), call_path(&row.stack)]));
             if let Some(waker) = row.wakers.first() {
                 let who = waker.thread.as_ref().map_or("a timer or a device".to_owned(), |thread| {
-                    format!("{thread} in {}", call_path(&waker.stack))
+                    if waker.stack.is_empty() {
+                        thread.clone()
+                    } else {
+                        format!("{thread} in {}", call_path(&waker.stack))
+                    }
                 });
                 let line = format!("  {} woken by {who}", units::percent(waker.time_ns, row.time_ns));
                 table.row(std::iter::repeat_n(String::new(), 4).chain([line]));

@@ -1,11 +1,14 @@
 //! Decodes and unwinds the samples of one part, into tables of its own that `merge` then joins.
 
+use std::hash::BuildHasher;
+
+use hashbrown::HashTable;
 use proftrace_model::{
     Arch, DistinctStacks, Id, LocationId, ModuleId, NO_CPU, Nanos, Problems, Sample, Samples, StackEnd, Stacks, Table,
     Tasks, ThreadId,
 };
 use proftrace_symbols::Binaries;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::abi::{branch, context, event_type, flag, misc, sample};
 use super::attr::Attr;
@@ -55,11 +58,26 @@ pub struct Decoded<'a> {
     pub problems: Problems,
 }
 
+/// Looked up for every frame, so it holds only ids, which keeps it in the CPU's cache.
+struct LocationIndex(HashTable<LocationId>);
+
+impl LocationIndex {
+    #[inline(always)]
+    fn intern(&mut self, locations: &mut Table<LocationId, (ModuleId, u64)>, key: (ModuleId, u64)) -> LocationId {
+        let hash = |key: (ModuleId, u64)| FxBuildHasher.hash_one(key.1 ^ u64::from(key.0.0) << 32);
+        if let Some(&known) = self.0.find(hash(key), |&id| locations[id] == key) {
+            return known;
+        }
+        let new = locations.push(key);
+        *self.0.insert_unique(hash(key), new, |&id| hash(locations[id])).get()
+    }
+}
+
 struct Decoder<'a, 'p> {
     context: &'a Context<'a>,
     unwinder: &'a mut ChainUnwinder,
     out: Decoded<'p>,
-    location_ids: FxHashMap<(ModuleId, u64), LocationId>,
+    location_ids: LocationIndex,
     new_thread_ids: FxHashMap<(i32, i32), ThreadId>,
     stacks: DistinctStacks,
     chain: Vec<u64>,
@@ -71,9 +89,9 @@ pub fn decode<'p>(context: &Context<'_>, unwinder: &mut ChainUnwinder, part: &'p
         context,
         unwinder,
         out: Decoded::default(),
-        location_ids: FxHashMap::default(),
+        location_ids: LocationIndex(HashTable::with_capacity(part.starts.len())),
         new_thread_ids: FxHashMap::default(),
-        stacks: DistinctStacks::default(),
+        stacks: DistinctStacks::with_capacity(part.starts.len()),
         chain: Vec::new(),
         locations: Vec::new(),
     };
@@ -108,8 +126,7 @@ impl<'p> Decoder<'_, 'p> {
         let unwound = arch.and_then(|arch| self.unwinder.unwind(binaries, space, arch, attr, &fields, &mut self.chain));
         self.locations.clear();
         machine.locate(space, time, &self.chain, |module, address| {
-            let location = self.location_ids.entry((module, address));
-            self.locations.push(*location.or_insert_with(|| self.out.locations.push((module, address))));
+            self.locations.push(self.location_ids.intern(&mut self.out.locations, (module, address)));
         });
 
         let sample = Sample {

@@ -1,18 +1,27 @@
 //! Joins decoded parts into the recording, in file order.
 
-use proftrace_model::{Id, LocationId, Recording, Sample, StackId, Table, ThreadId};
+use proftrace_model::{Id, LocationId, Profile, Recording, Sample, StackId, Table, ThreadId};
 use rustc_hash::FxHashMap;
 
 use super::decode::{CounterReading, Decoded};
 use super::machine::thread_of;
 use crate::tracepoint::RawSample;
 
-/// Returns the tracepoint samples of all parts.
-pub fn merge<'a>(recording: &mut Recording, parts: Vec<Decoded<'a>>) -> Vec<RawSample<'a>> {
-    let Recording { profile, strings, tasks, problems, .. } = recording;
-    let known_threads = tasks.threads.len();
-    let (mut readings, mut tracepoints) = (Vec::new(), Vec::new());
-    for part in parts {
+pub struct Merger<'a> {
+    /// How many threads there were when decoding began.
+    known_threads: usize,
+    readings: Vec<CounterReading>,
+    tracepoints: Vec<RawSample<'a>>,
+}
+
+impl<'a> Merger<'a> {
+    pub fn new(recording: &Recording) -> Self {
+        Self { known_threads: recording.tasks.threads.len(), readings: Vec::new(), tracepoints: Vec::new() }
+    }
+
+    pub fn add(&mut self, recording: &mut Recording, part: Decoded<'a>) {
+        let Recording { profile, strings, tasks, problems, .. } = recording;
+        let Self { known_threads, readings, tracepoints } = self;
         let locations: Table<LocationId, _> =
             part.locations.iter().map(|&(module, address)| profile.location_at(module, address)).collect();
         let first_stack = profile.stacks.len();
@@ -26,7 +35,7 @@ pub fn merge<'a>(recording: &mut Recording, parts: Vec<Decoded<'a>>) -> Vec<RawS
         let new_threads: Vec<_> =
             part.new_threads.iter().map(|&(pid, tid, time)| thread_of(tasks, pid, tid, time)).collect();
         let thread =
-            |thread: ThreadId| thread.index().checked_sub(known_threads).map_or(thread, |new| new_threads[new]);
+            |thread: ThreadId| thread.index().checked_sub(*known_threads).map_or(thread, |new| new_threads[new]);
         let renumber = |sample: Sample| Sample {
             thread: thread(sample.thread),
             stack: StackId::from_index(first_stack + sample.stack.index()),
@@ -41,14 +50,18 @@ pub fn merge<'a>(recording: &mut Recording, parts: Vec<Decoded<'a>>) -> Vec<RawS
         tracepoints.extend(part.tracepoints.into_iter().map(|raw| RawSample { thread: thread(raw.thread), ..raw }));
         problems.merge(part.problems);
     }
-    readings.sort_by_key(|reading| reading.sample.time);
-    let mut totals = FxHashMap::default();
-    for CounterReading { event, counter, total, sample } in readings {
-        let weight = total.saturating_sub(totals.insert((event, counter), total).unwrap_or(0)) as i64;
-        // As in perf, a counter that did not advance gives no sample.
-        if weight != 0 {
-            profile.events[event].samples.push(Sample { weight, ..sample });
+
+    /// Weighs the counter readings, and returns the tracepoint samples of all parts.
+    pub fn finish(mut self, profile: &mut Profile) -> Vec<RawSample<'a>> {
+        self.readings.sort_by_key(|reading| reading.sample.time);
+        let mut totals = FxHashMap::default();
+        for CounterReading { event, counter, total, sample } in self.readings {
+            let weight = total.saturating_sub(totals.insert((event, counter), total).unwrap_or(0)) as i64;
+            // As in perf, a counter that did not advance gives no sample.
+            if weight != 0 {
+                profile.events[event].samples.push(Sample { weight, ..sample });
+            }
         }
+        self.tracepoints
     }
-    tracepoints
 }

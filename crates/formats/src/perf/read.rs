@@ -10,11 +10,13 @@ use super::decode::{Context, decode};
 use super::embedded::Embedded;
 use super::file::PerfFile;
 use super::hiperf::StackTables;
-use super::index::Index;
+use super::index::{Index, Part};
 use super::machine::{Machine, thread_of};
+use super::merge::Merger;
 use super::sideband::{Change, Mmap, Sideband};
 use super::symbol_files::{self, SymbolFile};
-use super::{features, losses, merge, simpleperf, waiting};
+use super::{features, losses, simpleperf, waiting};
+use crate::tracepoint::RawSample;
 use crate::{Error, Input, ReadOptions, Result, tracepoint};
 
 pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
@@ -38,18 +40,12 @@ pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
         file: &file,
         index: &index,
         machine: &machine,
-        tasks: &recording.tasks,
+        tasks: &recording.tasks.clone(),
         binaries: &binaries,
         stack_tables: &StackTables::of(&file),
         arch: features::arch(&file).or_else(|| features::arch_of_registers(&file)),
     };
-    let decode_part = |unwinder: &mut ChainUnwinder, part| {
-        let decoded = decode(&context, unwinder, part);
-        input.release(&part.bytes);
-        decoded
-    };
-    let parts = index.parts.par_iter().map_init(ChainUnwinder::default, decode_part).collect();
-    let tracepoints = merge::merge(&mut recording, parts);
+    let tracepoints = add_samples(input, &context, &index.parts, &mut recording);
     name_idle_thread(&mut recording);
     losses::count(&mut recording, &index.sideband);
     if let Some(tracing_data) = file.features.get(&feature::TRACING_DATA).filter(|_| !tracepoints.is_empty()) {
@@ -60,6 +56,27 @@ pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
     name_locations(&file, options, &binaries, &mut recording);
     account_for_waiting(&file, &index.sideband, &mut recording);
     Ok(recording)
+}
+
+/// Decodes a few parts in parallel while it merges those before them, and returns the tracepoint samples.
+fn add_samples<'a>(
+    input: &Input,
+    context: &Context<'_>,
+    parts: &'a [Part<'a>],
+    recording: &mut Recording,
+) -> Vec<RawSample<'a>> {
+    let decode_part = |unwinder: &mut ChainUnwinder, part: &'a Part<'a>| {
+        let decoded = decode(context, unwinder, part);
+        input.release(&part.bytes);
+        decoded
+    };
+    let mut merger = Merger::new(recording);
+    let mut decoded = Vec::new();
+    for wave in parts.chunks(4 * rayon::current_num_threads()).chain([&[][..]]) {
+        let merge = || decoded.into_iter().for_each(|part| merger.add(recording, part));
+        ((), decoded) = rayon::join(merge, || wave.par_iter().map_init(ChainUnwinder::default, decode_part).collect());
+    }
+    merger.finish(&mut recording.profile)
 }
 
 /// Replays the records other than samples, and hands the names that the file carries to the binaries.
@@ -197,6 +214,14 @@ fn account_for_waiting(file: &PerfFile<'_>, sideband: &[Sideband], recording: &m
         waiting::add_off_cpu_time(recording, switches);
     } else if !switches.is_empty() || file.is_own && asks_for(flag::CONTEXT_SWITCH) {
         waiting::add_wall_time(recording, switches, file.is_own);
+        // One program's scheduler events give no picture of the machine, and the spans hold all that they say.
+        if file.is_own
+            && asks_for(flag::INHERIT)
+            && recording.trace.kernel.counts().keys().all(|name| name == "sched_switch" || name == "sched_waking")
+        {
+            recording.trace = Default::default();
+            recording.problems.withdraw("missing_switches");
+        }
     } else if let Some(span) = recording.span.clone() {
         waiting::warn_if_mostly_waiting(recording, span.end.saturating_sub(span.start));
     }

@@ -86,6 +86,7 @@ pub fn walk(
     while !rest.is_empty() && stop.is_none() {
         stop = match Record::split(rest, endian) {
             Ok(record) => {
+                read_ahead(rest);
                 rest = &rest[record.bytes.len()..];
                 walk.outer_record(record)?.err()
             }
@@ -112,6 +113,20 @@ pub fn walk(
         }),
     }
     Ok(())
+}
+
+/// Where a record starts is known only from the one before, so without this every header is a cache miss.
+#[inline(always)]
+fn read_ahead(bytes: &[u8]) {
+    const DISTANCE: usize = 4096;
+    #[cfg(target_arch = "x86_64")]
+    for line in 0..8 {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        // SAFETY: every x86-64 CPU has SSE, and a prefetch accepts any address.
+        unsafe { _mm_prefetch(bytes.as_ptr().wrapping_add(DISTANCE + 64 * line).cast(), _MM_HINT_T1) };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    std::hint::black_box([0, 64, 128, 192].map(|line| bytes.get(DISTANCE + line).copied()));
 }
 
 struct Walk<Visit> {

@@ -11,6 +11,8 @@ use rustc_hash::FxHashMap;
 use super::sideband::{Change, Sideband};
 
 pub const OFF_CPU_EVENT: &str = "off-cpu";
+/// Wake-ups of recorded threads by anything else, which the recorder stores without stacks.
+pub const OUTSIDE_WAKING_EVENT: &str = "sched:sched_waking:outside";
 /// The events under which the recorder stores the stacks that it polled, by what the system call suggests.
 pub const POLLED_EVENTS: [(&str, WaitKind); 5] = [
     ("blocked:thread", WaitKind::Thread),
@@ -110,13 +112,17 @@ fn wakings(recording: &Recording) -> Option<Vec<Moment>> {
     let (name, event) =
         ["sched_waking", "sched_wakeup"].into_iter().find_map(|name| Some((name, event_named(recording, name)?)))?;
     let Some(table) = recording.trace.kernel.table(name) else { return event.samples.is_empty().then(Vec::new) };
-    let samples: FxHashMap<_, _> = event.samples.iter().map(|sample| ((sample.time, sample.cpu), sample)).collect();
+    let stacks: FxHashMap<_, _> =
+        event.samples.iter().map(|sample| ((sample.time, sample.cpu), sample.stack)).collect();
     let woken = table.column("pid")?;
     let moment = |row: usize| {
         let (time, cpu) = (table.time[row], table.cpu[row]);
-        let sample = samples.get(&(time, cpu)).filter(|_| table.flags[row] & (FLAG_HARD_IRQ | FLAG_SOFT_IRQ) == 0);
-        let waker = sample
-            .map_or(Waker::Interrupt, |sample| Waker::Thread { thread: sample.thread, stack: Some(sample.stack) });
+        let waker = match table.flags[row] & (FLAG_HARD_IRQ | FLAG_SOFT_IRQ) {
+            0 if table.tid[row] != 0 => {
+                Waker::Thread { thread: *table.thread.get(row)?, stack: stacks.get(&(time, cpu)).copied() }
+            }
+            _ => Waker::Interrupt,
+        };
         Some(Moment {
             thread: recording.tasks.thread_at(woken.get(row).int()?, time)?,
             time,

@@ -3,11 +3,12 @@
 use std::fs;
 
 use proftrace_formats::perf::abi::{event_type, flag};
-use proftrace_formats::perf::{Attr, generic_events};
+use proftrace_formats::perf::{Attr, OUTSIDE_WAKING_EVENT, generic_events};
 
 use super::counter::Counter;
 use super::error::{Error, Result, Scope};
 use super::host;
+use super::settings::Target;
 use super::tracefs::{Tracefs, Tracepoint};
 
 const DEFAULT_EVENT: &str = "cpu-clock";
@@ -34,6 +35,8 @@ pub struct Event {
     pub tracepoint: Option<Tracepoint>,
     /// Whether a pattern chose it, so that the user did not ask for this very one.
     pub by_pattern: bool,
+    /// Whether it is watched on the whole machine and without stacks, whatever the target.
+    pub is_outside: bool,
 }
 
 impl Event {
@@ -49,14 +52,26 @@ impl Event {
 }
 
 /// The events for `--wall`: those named, and the scheduler's where this user may have them.
-pub fn resolve_for_wall(names: &[String]) -> Result<(Vec<Event>, Option<Tracefs>)> {
+pub fn resolve_for_wall(names: &[String], target: &Target) -> Result<(Vec<Event>, Option<Tracefs>)> {
     let mut all = vec![DEFAULT_EVENT.to_owned()];
     all.extend(names.iter().cloned());
     let without_scheduler = resolve(&all)?;
     all.extend(WALL_TRACEPOINTS.map(str::to_owned));
     let in_kernel = Attr { kind: event_type::SOFTWARE, flags: flag::DISABLED, ..Attr::default() };
-    let may_trace = Counter::open(&in_kernel, Scope::Own, 0).is_ok();
-    Ok(resolve(&all).ok().filter(|_| may_trace).unwrap_or(without_scheduler))
+    let may_trace = |scope| Counter::open(&in_kernel, scope, 0).is_ok();
+    let Some((mut events, tracefs)) = resolve(&all).ok().filter(|_| may_trace(Scope::Own)) else {
+        return Ok(without_scheduler);
+    };
+    let waking = events
+        .iter()
+        .find(|event| event.name == WALL_TRACEPOINTS[1])
+        .filter(|_| *target != Target::Everything && may_trace(Scope::Everything));
+    events.extend(waking.map(|waking| Event {
+        name: OUTSIDE_WAKING_EVENT.to_owned(),
+        is_outside: true,
+        ..waking.clone()
+    }));
+    Ok((events, tracefs))
 }
 
 /// Also returns tracefs, if a name needed it.

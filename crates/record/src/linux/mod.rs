@@ -8,6 +8,7 @@ mod counter;
 mod error;
 mod events;
 mod host;
+mod outside_wakers;
 mod pipeline;
 mod plan;
 mod procfs;
@@ -29,6 +30,7 @@ use proftrace_model::{Nanos, Problems};
 
 use self::blocked::Poller;
 pub use self::error::{Error, Result};
+use self::outside_wakers::OutsideWakers;
 use self::pipeline::Pipeline;
 use self::plan::Plan;
 use self::session::Session;
@@ -94,13 +96,16 @@ impl<'a> Recorder<'a> {
     pub fn start(settings: &'a Settings) -> Result<Self> {
         let mut problems = Problems::default();
         let cpus = host::cpu_list("/sys/devices/system/cpu/online")?;
-        let (events, tracefs) =
-            if settings.wall { events::resolve_for_wall } else { events::resolve }(&settings.events)?;
+        let (events, tracefs) = if settings.wall {
+            events::resolve_for_wall(&settings.events, &settings.target)?
+        } else {
+            events::resolve(&settings.events)?
+        };
         let mut plan = Plan::new(settings, &events, cpus.len(), &mut problems)?;
         let session = Session::open(&mut plan, &events, &settings.target, &cpus, &mut problems)?;
 
         let mut features = host::features(&cpus, settings.clock);
-        if let Some(tracefs) = tracefs {
+        if let Some(tracefs) = &tracefs {
             features.insert(
                 feature::TRACING_DATA,
                 tracefs.tracing_data(events.iter().filter_map(|event| event.tracepoint.as_ref()))?,
@@ -123,6 +128,11 @@ impl<'a> Recorder<'a> {
         if settings.wall {
             let has_switch_stacks = events.iter().any(|event| event.name == "sched:sched_switch");
             pipeline.poller = Some(Poller::new(settings.clock, !has_switch_stacks, session.threads.iter().copied()));
+            pipeline.outside_wakers = events.iter().find(|event| event.is_outside).and_then(|outside| {
+                let event = session.events.list.iter().position(|opened| opened.name == outside.name)?;
+                let woken_offset = tracefs?.field_offset(outside.tracepoint.as_ref()?, "pid")?;
+                Some(OutsideWakers::new(event, woken_offset, session.threads.iter().map(|thread| thread.1)))
+            });
         }
 
         let started = Instant::now();

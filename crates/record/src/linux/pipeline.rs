@@ -15,7 +15,8 @@ use rustc_hash::FxHashMap;
 
 use super::blocked::{self, Poller};
 use super::counter::Counter;
-use super::host;
+use super::outside_wakers::OutsideWakers;
+use super::{host, procfs};
 
 /// Device, inode, inode generation and path.
 type FileKey = ((u32, u32), u64, u64, String);
@@ -33,6 +34,7 @@ pub struct Pipeline {
     reported_losses: FxHashMap<u32, u64>,
     /// For `--wall`.
     pub poller: Option<Poller>,
+    pub outside_wakers: Option<OutsideWakers>,
     pub samples: u64,
 }
 
@@ -48,12 +50,18 @@ impl Pipeline {
             build_ids: FxHashMap::default(),
             reported_losses: FxHashMap::default(),
             poller: None,
+            outside_wakers: None,
             samples: 0,
         }
     }
 
     /// Adds a name or a mapping from before recording started.
     pub fn add_existing(&mut self, change: Change) -> io::Result<()> {
+        self.describe(change);
+        self.flush_if_full()
+    }
+
+    fn describe(&mut self, change: Change) {
         match change {
             Change::Mmap(mmap) => self.add_mapping(*mmap, &Trailer::default()),
             Change::Comm { pid, tid, ref name, .. } => {
@@ -62,7 +70,6 @@ impl Pipeline {
             }
             _ => {}
         }
-        self.flush_if_full()
     }
 
     pub fn add(&mut self, events: &Events, record: &Record<'_>) -> io::Result<()> {
@@ -78,6 +85,7 @@ impl Pipeline {
                         *self.reported_losses.entry(sideband.trailer.cpu.unwrap_or(0)).or_default() += count;
                     }
                     self.poller.iter_mut().for_each(|poller| poller.observe(&sideband));
+                    self.outside_wakers.iter_mut().for_each(|wakers| wakers.observe(&sideband.change));
                     self.machine.apply(&mut self.recording, &sideband.change, sideband.time());
                     false
                 }
@@ -90,10 +98,21 @@ impl Pipeline {
         self.flush_if_full()
     }
 
-    /// Returns `None` if the record is to be stored as it is.
+    /// Returns `None` if the record is to be stored as it is, and otherwise has stored or dropped it.
     fn add_sample(&mut self, events: &Events, record: &Record<'_>) -> Option<()> {
-        let attr = &events.list[events.of_sample(record)?].attr;
+        let event = events.of_sample(record)?;
+        let attr = &events.list[event].attr;
         let sample = SampleRecord::parse(record, attr)?;
+        if let Some(wakers) = self.outside_wakers.as_mut().filter(|wakers| wakers.event == event) {
+            if !wakers.keeps(&sample) {
+                return Some(());
+            }
+            if let Some(name) =
+                wakers.is_new(sample.tid).then(|| procfs::describe_thread(sample.pid, sample.tid)).flatten()
+            {
+                self.describe(name);
+            }
+        }
         let end = self.follow_stack(attr, &sample, Mode::of(record));
         // A kernel thread has no user stack, but its sample must still lose the fields that the file does not declare.
         (attr.sample_stack_user != 0)

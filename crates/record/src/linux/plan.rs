@@ -92,7 +92,7 @@ impl<'a> Plan<'a> {
             attr.flags |= flag::MMAP | flag::MMAP2 | flag::BUILD_ID | flag::COMM | flag::COMM_EXEC | flag::TASK;
             attr.flags |= if self.settings.wall { flag::CONTEXT_SWITCH } else { 0 };
         }
-        if self.settings.target == Target::Command {
+        if self.settings.target == Target::Command && !event.is_outside {
             attr.flags |= flag::ENABLE_ON_EXEC;
         }
         if self.event_count > 1 || self.settings.wall {
@@ -112,6 +112,9 @@ impl<'a> Plan<'a> {
             }
             // Some tracepoints count nanoseconds, and without the period would give a sample for each.
             _ => (attr.sample_period, attr.sample_type) = (1, attr.sample_type | sample::PERIOD),
+        }
+        if event.is_outside {
+            return attr;
         }
         if self.settings.call_graph != CallGraph::None {
             attr.sample_type |= sample::CALLCHAIN;

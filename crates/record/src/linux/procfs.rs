@@ -31,13 +31,15 @@ pub fn process_of(tid: u32) -> Option<u32> {
     read(format!("/proc/{tid}/status"))?.lines().find_map(|line| line.strip_prefix("Tgid:"))?.trim().parse().ok()
 }
 
+pub fn describe_thread(pid: i32, tid: i32) -> Option<Change> {
+    let name = read(format!("/proc/{pid}/task/{tid}/comm"))?.trim_end_matches('\n').to_owned();
+    Some(Change::Comm { pid, tid, name, exec: false })
+}
+
 /// The names of a process's threads, and its executable mappings.
 pub fn describe_process(pid: u32) -> Vec<Change> {
     let threads = threads(pid);
-    let name = |&tid: &u32| {
-        let name = read(format!("/proc/{pid}/task/{tid}/comm"))?.trim_end_matches('\n').to_owned();
-        Some(Change::Comm { pid: pid as i32, tid: tid as i32, name, exec: false })
-    };
+
     // A main thread that has exited lists no mappings, though the others still use them.
     let maps = threads
         .iter()
@@ -45,7 +47,7 @@ pub fn describe_process(pid: u32) -> Vec<Change> {
         .unwrap_or_default();
     let mappings =
         maps.lines().filter_map(|line| executable_mapping(pid as i32, line)).map(|mmap| Change::Mmap(Box::new(mmap)));
-    threads.iter().filter_map(name).chain(mappings).collect()
+    threads.iter().filter_map(|&tid| describe_thread(pid as i32, tid as i32)).chain(mappings).collect()
 }
 
 fn hex(text: &str) -> Option<u64> {

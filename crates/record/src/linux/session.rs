@@ -77,6 +77,7 @@ impl Session {
             let cpus: Vec<u32> =
                 cpus.iter().copied().filter(|cpu| event.cpus.as_ref().is_none_or(|own| own.contains(cpu))).collect();
             let mut attr = plan.attr(event, cpus.iter().any(|cpu| !tracked_cpus.contains(cpu)));
+            let watches = if event.is_outside { &[(Scope::Everything, false)] } else { watches };
             let counters = match open_everywhere(&mut attr, event, watches, &cpus) {
                 Ok(counters) => counters,
                 Err(refusal) if event.by_pattern && events.len() > 1 && !session.counters.is_empty() => {
@@ -106,7 +107,11 @@ impl Session {
                         ring => session.rings.push(ring?),
                     },
                 }
-                session.live.push(libc::pollfd { fd: counter.descriptor(), events: libc::POLLIN, revents: 0 });
+                if event.is_outside {
+                    counter.set_enabled(true)?;
+                } else {
+                    session.live.push(libc::pollfd { fd: counter.descriptor(), events: libc::POLLIN, revents: 0 });
+                }
                 session.counters.push(counter);
             }
         }

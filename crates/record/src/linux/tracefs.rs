@@ -1,6 +1,6 @@
 //! The kernel's descriptions of its tracepoints. Nothing here changes the state of tracing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
@@ -61,6 +61,13 @@ impl Tracefs {
         found
     }
 
+    /// Where a field lies in a tracepoint's data.
+    pub fn field_offset(&self, tracepoint: &Tracepoint, field: &str) -> Option<usize> {
+        let format =
+            fs::read_to_string(self.events.join(&tracepoint.system).join(&tracepoint.name).join("format")).ok()?;
+        format.split_once(&format!(" {field};\toffset:"))?.1.split_once(';')?.0.parse().ok()
+    }
+
     /// perf's tracing data feature: the layout of each of the tracepoints.
     pub fn tracing_data<'a>(&self, tracepoints: impl Iterator<Item = &'a Tracepoint>) -> io::Result<Vec<u8>> {
         let sized = |path: &str| {
@@ -72,8 +79,9 @@ impl Tracefs {
         for header in ["header_page", "header_event"] {
             out.extend(header.bytes().chain([0]).chain(sized(header)?));
         }
-        let mut by_system: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-        tracepoints.for_each(|tracepoint| by_system.entry(&tracepoint.system).or_default().push(&tracepoint.name));
+        let mut by_system: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+        tracepoints
+            .for_each(|tracepoint| _ = by_system.entry(&tracepoint.system).or_default().insert(&tracepoint.name));
         let ftrace_formats = 0_u32;
         out.extend(ftrace_formats.to_le_bytes().into_iter().chain((by_system.len() as u32).to_le_bytes()));
         for (system, names) in by_system {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use proftrace_analysis::{Breakdown, Measure, StackCosts};
-use proftrace_model::{FunctionId, Pid, Recording};
+use proftrace_model::{FunctionId, ModuleId, Pid, Recording};
 use serde::Serialize;
 use serde::ser::SerializeMap;
 
@@ -91,7 +91,8 @@ impl Rows {
             let function = &profile.functions[id];
             Subject {
                 name: strings[function.name].to_owned(),
-                module: Some(profile.modules[function.module].name().to_owned()),
+                module: (function.module != ModuleId::UNKNOWN)
+                    .then(|| profile.modules[function.module].name().to_owned()),
                 ..Subject::default()
             }
         };
@@ -147,7 +148,7 @@ impl Rows {
         let number = |number: Option<Pid>| {
             number.filter(|&number| number != -1).map_or("-".to_owned(), |number| number.to_string())
         };
-        let has_modules = self.rows.iter().any(|row| row.subject.module.as_deref() != Some("[unknown]"));
+        let has_modules = self.rows.iter().any(|row| row.subject.module.is_some());
         let subjects: &[&str] = match self.grouping {
             Grouping::Function if has_modules => &["Module", "Function"],
             Grouping::Function => &["Function"],
@@ -164,7 +165,9 @@ impl Rows {
             let Subject { name, module, file, line, pid, tid } = &row.subject;
             let (name, file) = (label(name, row.inlined), file.as_deref().unwrap_or_default());
             let subject = match self.grouping {
-                Grouping::Function => module.iter().filter(|_| has_modules).cloned().chain([name]).collect(),
+                Grouping::Function => {
+                    has_modules.then(|| module.clone().unwrap_or_default()).into_iter().chain([name]).collect()
+                }
                 Grouping::Line if file.is_empty() => vec!["-".to_owned(), name],
                 Grouping::Line => {
                     vec![format!("{}:{}", file.rsplit('/').next().unwrap_or(file), line.unwrap_or(0)), name]
