@@ -12,6 +12,7 @@ mod query;
 #[cfg(target_os = "linux")]
 mod record;
 mod report;
+mod view;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
@@ -29,6 +30,7 @@ enum Command {
     #[cfg(target_os = "linux")]
     Record(record::Record),
     Report(report::Report),
+    View(view::View),
     Diff(diff::Diff),
     Annotate(annotate::Annotate),
     Export(export::Export),
@@ -49,6 +51,7 @@ impl Cli {
             #[cfg(target_os = "linux")]
             Command::Record(command) => return command.run(),
             Command::Report(command) => command.run()?,
+            Command::View(command) => command.run()?,
             Command::Diff(command) => return command.run(),
             Command::Annotate(command) => command.run()?,
             Command::Query(command) => command.run()?,

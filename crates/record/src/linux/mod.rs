@@ -213,7 +213,7 @@ impl<'a> Recorder<'a> {
     fn drain_the_rest(&mut self) -> io::Result<()> {
         self.session.set_enabled(false)?;
         self.drain(Nanos::MAX)?;
-        self.pipeline.add_unreported_losses(&self.session.counters, self.settings.clock.now());
+        self.pipeline.add_unreported_losses(self.session.losses(), self.settings.clock.now());
         self.pipeline.flush()
     }
 

@@ -1,6 +1,6 @@
 //! Takes the kernel's records in order, unwinds their stacks, and writes the file.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io;
 use std::ops::Range;
 
@@ -9,14 +9,16 @@ use proftrace_formats::perf::{
     Attr, ChainUnwinder, Change, Events, Features, FileWriter, Machine, Mmap, Mode, Record, SampleRecord, Sideband,
     Trailer, VDSO_PATH, Words, encode, name_and_encode,
 };
-use proftrace_model::{BuildId, ModuleKind, Nanos, Problems, Recording, StackEnd};
+use proftrace_model::{BuildId, ModuleKind, Nanos, Problems, Recording, Severity, StackEnd};
 use proftrace_symbols::{Binaries, Image, SearchOptions};
 use rustc_hash::FxHashMap;
 
 use super::blocked::{self, Poller};
-use super::counter::Counter;
 use super::outside_wakers::OutsideWakers;
+use super::session::Loss;
 use super::{host, procfs};
+
+const NOTICEABLE_PERCENT: f64 = 1.0;
 
 /// Device, inode, inode generation and path.
 type FileKey = ((u32, u32), u64, u64, String);
@@ -193,13 +195,13 @@ impl Pipeline {
     }
 
     /// The kernel reports a loss only with the next record that fits, so those at the very end have none.
-    pub fn add_unreported_losses(&mut self, counters: &[Counter], now: Nanos) {
-        let mut lost: BTreeMap<u32, (u64, u64)> = BTreeMap::new();
-        for counter in counters {
-            lost.entry(counter.cpu).or_insert((counter.id, 0)).1 += counter.lost().unwrap_or(0);
-        }
-        for (cpu, (id, count)) in lost {
-            if let unreported @ 1.. = count.saturating_sub(self.reported_losses.get(&cpu).copied().unwrap_or(0)) {
+    pub fn add_unreported_losses(&mut self, losses: impl Iterator<Item = Loss>, now: Nanos) {
+        let mut skipped = 0;
+        for Loss { cpu, id, count, may_be_overflow } in losses {
+            let unreported = count.saturating_sub(self.reported_losses.get(&cpu).copied().unwrap_or(0));
+            if !may_be_overflow {
+                skipped += unreported;
+            } else if unreported > 0 {
                 self.writer.encoder().lost(
                     id,
                     unreported,
@@ -207,6 +209,10 @@ impl Pipeline {
                 );
             }
         }
+        let share = 100.0 * skipped as f64 / (skipped + self.samples) as f64;
+        self.recording.problems.add(if share < NOTICEABLE_PERCENT { Severity::Note } else { Severity::Warning }, "skipped_samples", skipped, || {
+            format!("the kernel took {share:.1}% fewer samples than were due although the buffers had room, as it does at high rates in a virtual machine; a lower -F avoids that")
+        });
     }
 
     fn flush_if_full(&mut self) -> io::Result<()> {

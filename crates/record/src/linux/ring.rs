@@ -23,6 +23,10 @@ pub struct Ring {
     head: u64,
     /// The record at the tail, if it wraps around the end.
     joined: Vec<u8>,
+    /// The tail at the last refresh.
+    refreshed_tail: u64,
+    /// False if there has always been room for the largest record.
+    pub may_have_filled: bool,
 }
 
 impl Ring {
@@ -37,6 +41,8 @@ impl Ring {
             tail: 0,
             head: 0,
             joined: Vec::new(),
+            refreshed_tail: 0,
+            may_have_filled: false,
         })
     }
 
@@ -49,6 +55,8 @@ impl Ring {
     /// Makes visible what the kernel has written until now.
     pub fn refresh(&mut self) {
         self.head = self.control(offset_of!(perf_event_mmap_page, data_head)).load(Ordering::Acquire);
+        let most_in_use = self.head - std::mem::replace(&mut self.refreshed_tail, self.tail);
+        self.may_have_filled |= most_in_use + u64::from(u16::MAX) >= self.data_bytes as u64;
         self.join_wrapped();
     }
 

@@ -22,12 +22,20 @@ use super::{host, procfs};
 pub struct Session {
     /// As the kernel has them.
     pub events: Events,
-    pub counters: Vec<Counter>,
+    counters: Vec<Counter>,
     /// The process and number of each running thread that was attached to.
     pub threads: Vec<(u32, u32)>,
     rings: Vec<Ring>,
     /// The counters that can still produce records.
     live: Vec<libc::pollfd>,
+}
+
+pub struct Loss {
+    pub cpu: u32,
+    /// One of the CPU's counters.
+    pub id: u64,
+    pub count: u64,
+    pub may_be_overflow: bool,
 }
 
 /// A thread to watch, and whether to follow what it starts.
@@ -120,6 +128,20 @@ impl Session {
 
     pub fn set_enabled(&self, enabled: bool) -> io::Result<()> {
         self.counters.iter().try_for_each(|counter| counter.set_enabled(enabled))
+    }
+
+    /// What the kernel has counted as lost on each CPU.
+    pub fn losses(&self) -> impl Iterator<Item = Loss> {
+        self.rings.iter().filter_map(|ring| {
+            let counters = self.counters.iter().filter(|counter| counter.cpu == ring.cpu);
+            let id = counters.clone().next()?.id;
+            Some(Loss {
+                cpu: ring.cpu,
+                id,
+                count: counters.filter_map(Counter::lost).sum(),
+                may_be_overflow: ring.may_have_filled,
+            })
+        })
     }
 
     /// Whether every watched thread has exited, with all that it started.
