@@ -1,15 +1,18 @@
 //! Kernel traces as text, HTML and trace.dat, and what `report` says about them.
 
 mod common;
+#[path = "traces/trace_dat.rs"]
+mod trace_dat;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use common::{Scratch, problem_count};
 use proftrace_formats::{Input, ReadOptions};
-use proftrace_model::trace::{SliceLabel, TaskState, Value};
+use proftrace_model::trace::{DisplayFrame, Owner, SliceLabel, TaskState, Track, TrackKind, Value};
 use proftrace_model::{Recording, Selection, StringId};
 use serde_json::json;
+use trace_dat::TraceDat;
 
 const MS: i64 = 1_000_000;
 
@@ -111,6 +114,27 @@ fn the_report_accounts_for_a_known_story() {
 }
 
 #[test]
+fn frames_and_gpu_stages_are_summed() {
+    let mut recording = Recording::default();
+    let Recording { trace, strings, tasks, .. } = &mut recording;
+    let queue = trace.tracks.intern(Track::new(Owner::Gpu(0), TrackKind::GpuQueue, strings.intern("graphics")));
+    let frames = trace.tracks.intern(Track::new(Owner::Process(tasks.process(7)), TrackKind::Frames, StringId::EMPTY));
+    for (time, duration, jank) in [(0, 8, 1), (16, 30, 64)] {
+        trace.complete(queue, time * MS, 2 * MS, strings.intern("binning").into());
+        let slice = trace.complete(frames, time * MS, duration * MS, SliceLabel::default());
+        trace.frames.push(DisplayFrame { slice, actual: true, jank, ..DisplayFrame::default() });
+    }
+    recording.finish_trace();
+    recording.finish();
+    let report = serde_json::to_value(proftrace_report::trace::TraceReport::new(&recording, 10)).unwrap();
+    assert_eq!(json!(["count", "janky"].map(|key| &report["frames"][0][key])), json!([2, 1]));
+    let janky = json!(["at_ns", "duration_ns", "causes"].map(|key| &report["janky_frames"][0][key]));
+    assert_eq!(janky, json!([16 * MS, 30 * MS, ["app deadline missed"]]));
+    let stage = json!(["queue", "stage", "total_ns"].map(|key| &report["gpu_stages"][0][key]));
+    assert_eq!(stage, json!(["graphics", "binning", 4 * MS]));
+}
+
+#[test]
 fn slices_export_as_stacks_weighed_by_self_time() {
     let scratch = Scratch::new();
     scratch.write("trace", story());
@@ -188,6 +212,14 @@ fn a_trace_of_one_thread_claims_no_time_for_the_others() {
     let recording = read(text);
     assert_eq!(recording.thread_states().len(), 0);
     assert_eq!(recording.problems.count("missing_switches"), 4);
+}
+
+#[test]
+fn a_compact_switch_gets_the_current_name_of_the_thread_that_leaves() {
+    let rename = line("old-5", 0, 1001, "task_rename: pid=5 oldcomm=old newcomm=new oom_score_adj=0");
+    let compact = switch(0, 1002, "old-5", "S", IDLE).replace("=old prev_pid=5", "= prev_pid=-1");
+    let recording = read(switch(0, 1000, IDLE, "R", "old-5") + &rename + &compact);
+    assert!(events(&recording)[2].starts_with(r#"sched_switch prev_comm="new" prev_pid=5 "#));
 }
 
 #[test]
@@ -348,142 +380,14 @@ fn a_systrace_page_gives_all_of_its_blocks() {
     let dump = "PROCESS DUMP\nUSER PID PPID VSZ RSS WCHAN PC S NAME COMM\nu0 10 1 0 0 0 0 S com.example.app app\n\
                 USER PID TID CMD\nu0 10 11 io\n";
     let chrome =
-        r#"{"traceEvents": [{"ph": "X", "name": "script", "pid": 10, "tid": 11, "ts": 1050000, "dur": 2000}]}"#;
-    let blocks = [dump, chrome, &story()]
-        .map(|block| format!("<script class=\"trace-data\" type=\"text\">\n{block}</script>\n"));
+        r#"{"traceEvents": [{"ph": "X", "name": "script", "pid": 10, "tid": 11, "ts": 51050000, "dur": 2000}]}"#;
+    let kernel = mark("app-10", 1000, "trace_event_clock_sync: parent_ts=51.0") + &story();
+    let blocks =
+        [dump, chrome, &kernel].map(|block| format!("<script class=\"trace-data\" type=\"text\">\n{block}</script>\n"));
     let trace = &report(format!("<html>\n{}</html>", blocks.concat()), &[])["trace"];
     assert_eq!(json!(["name", "threads"].map(|key| &trace["processes"][0][key])), json!(["com.example.app", 2]));
     assert_eq!(json!([0, 1, 2].map(|row| &trace["slices"][row]["name"])), json!(["frame", "draw", "script"]));
-}
-
-/// Writes a small trace.dat 6 with switches, markers, a `trace_printk` and a loss, in either byte order.
-struct TraceDat {
-    big_endian: bool,
-}
-
-impl TraceDat {
-    const PAGE: usize = 4096;
-
-    fn number(&self, value: u64, size: usize) -> Vec<u8> {
-        if self.big_endian { value.to_be_bytes()[8 - size..].to_vec() } else { value.to_le_bytes()[..size].to_vec() }
-    }
-
-    fn sized(&self, text: &str, size: usize) -> Vec<u8> {
-        [self.number(text.len() as u64, size), text.into()].concat()
-    }
-
-    fn format(&self, name: &str, id: u32, own_fields: &[(&str, usize)], print: &str) -> Vec<u8> {
-        let common = [
-            ("unsigned short common_type", 2),
-            ("unsigned char common_flags", 1),
-            ("unsigned char common_preempt_count", 1),
-            ("int common_pid", 4),
-        ];
-        let (mut text, mut offset) = (format!("name: {name}\nID: {id}\nformat:\n"), 0);
-        for fields in [&common, own_fields] {
-            for (field, size) in fields {
-                let signed = u8::from(!field.starts_with('u'));
-                text += &format!("\tfield:{field};\toffset:{offset};\tsize:{size};\tsigned:{signed};\n");
-                offset += size;
-            }
-            text += "\n";
-        }
-        self.sized(&format!("{text}print fmt: {print}\n"), 8)
-    }
-
-    fn word(&self, kind: u64, delta: u64) -> Vec<u8> {
-        self.number(if self.big_endian { kind << 27 | delta } else { delta << 5 | kind }, 4)
-    }
-
-    fn event(&self, delta: u64, id: u64, tid: u64, fields: &[Vec<u8>]) -> Vec<u8> {
-        let mut body = [self.number(id, 2), vec![0, 0], self.number(tid, 4), fields.concat()].concat();
-        body.resize(body.len().next_multiple_of(4), 0);
-        let (extension, delta) = match delta >> 27 {
-            0 => (Vec::new(), delta),
-            high => ([self.word(30, delta & 0x7ff_ffff), self.number(high, 4)].concat(), 0),
-        };
-        match body.len() as u64 {
-            length @ ..=112 => [extension, self.word(length / 4, delta), body].concat(),
-            length => [extension, self.word(0, delta), self.number(length + 4, 4), body].concat(),
-        }
-    }
-
-    fn switch(&self, delta: u64, from: u64, state: u64, to: u64) -> Vec<u8> {
-        let task = |tid| {
-            [format!("{:\0<16}", format!("task {tid}")).into(), self.number(tid, 4), self.number(120, 4)].concat()
-        };
-        self.event(delta, 300, from, &[task(from), self.number(state, 8), task(to)])
-    }
-
-    fn mark(&self, delta: u64, tid: u64, text: &str) -> Vec<u8> {
-        self.event(delta, 5, tid, &[self.number(0x1010, 8), format!("{text}\n\0").into()])
-    }
-
-    fn page(&self, time: u64, lost: Option<u64>, events: &[Vec<u8>]) -> Vec<u8> {
-        let (events, flags) = (events.concat(), if lost.is_some() { 3 << 30 } else { 0 });
-        let commit = self.number(events.len() as u64 | flags, 8);
-        let mut page = [self.number(time, 8), commit, events, self.number(lost.unwrap_or(0), 8)].concat();
-        page.resize(Self::PAGE, 0);
-        page
-    }
-
-    fn bytes(&self) -> Vec<u8> {
-        let ms = MS as u64;
-        let printk = [self.number(0x1010, 8), self.number(0x5000, 8), self.number(-11_i64 as u64, 4), b"disk\0".into()];
-        let long_name = format!("B|1|{}", "long ".repeat(30) + "name");
-        let first = [self.switch(0, 0, 0, 1), self.mark(ms, 1, &long_name), self.mark(300 * ms, 1, "E|1")];
-        let first = self.page(
-            1000 * ms,
-            None,
-            &[&first[..], &[self.switch(ms, 1, 2, 2), self.event(ms, 6, 2, &printk)]].concat(),
-        );
-        let after_loss = self.page(2000 * ms, Some(9), &[self.switch(0, 2, 0x80, 0), self.switch(5 * ms, 0, 0, 1)]);
-        let cpus = [
-            [first, after_loss].concat(),
-            self.page(1100 * ms, None, &[self.switch(0, 0, 0, 3), self.switch(7 * ms, 3, 1, 0)]),
-        ];
-
-        let page_header = "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n\
-                           \tfield: local_t commit;\toffset:8;\tsize:8;\tsigned:1;\n\
-                           \tfield: int overwrite;\toffset:8;\tsize:1;\tsigned:1;\n\
-                           \tfield: char data;\toffset:16;\tsize:4080;\tsigned:1;\n";
-        let switch_fields = [
-            ("char prev_comm[16]", 16),
-            ("pid_t prev_pid", 4),
-            ("int prev_prio", 4),
-            ("long prev_state", 8),
-            ("char next_comm[16]", 16),
-            ("pid_t next_pid", 4),
-            ("int next_prio", 4),
-        ];
-        let ip = ("unsigned long ip", 8);
-        let mut file = [
-            [&b"\x17\x08\x44tracing6\0"[..], &[self.big_endian.into(), 8], &self.number(Self::PAGE as u64, 4)].concat(),
-            [b"header_page\0".into(), self.sized(page_header, 8), b"header_event\0".into(), self.sized("", 8)].concat(),
-            self.number(2, 4),
-            self.format("print", 5, &[ip, ("char buf[]", 0)], r#""%ps: %s", (void *)REC->ip, REC->buf"#),
-            self.format(
-                "bprint",
-                6,
-                &[ip, ("const char * fmt", 8), ("u32 buf[]", 0)],
-                r#""%ps: %s", (void *)REC->ip, REC->fmt"#,
-            ),
-            [self.number(1, 4), b"sched\0".into(), self.number(1, 4)].concat(),
-            self.format("sched_switch", 300, &switch_fields, r#""%d", REC->next_pid"#),
-            self.sized("0000000000001000 t tracing_mark_write\n0000000000002000 t last\n", 4),
-            self.sized("0x5000 : \"error %d on %s\\n\"\n", 4),
-            self.sized("1 task 1\n", 8),
-            [self.number(2, 4), b"flyrecord\0".into()].concat(),
-        ]
-        .concat();
-        let mut offset = Self::PAGE;
-        for pages in &cpus {
-            file.extend([offset, pages.len()].map(|value| self.number(value as u64, 8)).concat());
-            offset += pages.len();
-        }
-        file.resize(Self::PAGE, 0);
-        [file, cpus.concat()].concat()
-    }
+    assert_eq!(slices(&read(blocks.concat()))[..2], [("script", 0, 51050, 2), ("frame", 0, 51005, 80)]);
 }
 
 #[test]

@@ -16,7 +16,7 @@ pub use residency::{Residency, residency};
 pub use scheduling::{CpuTime, Scheduling, ThreadTime, Wakeup};
 pub use slices::{SliceStats, marker_window, slice_stats};
 
-/// When the states and slices that have no end are taken to end.
+/// When the counters and slices that have no end are taken to end.
 fn trace_end(recording: &Recording) -> Nanos {
     recording.span.as_ref().map_or(0, |span| span.end)
 }

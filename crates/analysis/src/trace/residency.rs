@@ -13,7 +13,7 @@ pub type Residency = BTreeMap<u32, BTreeMap<i64, Nanos>>;
 /// The residency of the per-CPU counter of that name. A value holds until the next, or until data is lost.
 pub fn residency(recording: &Recording, counter: &str) -> Residency {
     let trace = &recording.trace;
-    let mut readings: Vec<Option<(u32, Vec<(Nanos, i64)>)>> = Vec::new();
+    let mut readings = Vec::new();
     for track in trace.tracks.iter() {
         let wanted = track.kind == TrackKind::Counter && &recording.strings[track.name] == counter;
         readings.push(if let (true, Owner::Cpu(cpu)) = (wanted, track.owner) { Some((cpu, Vec::new())) } else { None });

@@ -7,7 +7,7 @@ use proftrace_model::trace::{StateSpan, TaskState, end_time};
 use proftrace_model::{Nanos, Recording, Table, ThreadId};
 use serde::Serialize;
 
-use super::{Durations, add, trace_end};
+use super::{Durations, add};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct CpuTime {
@@ -68,7 +68,7 @@ pub struct Scheduling {
 impl Scheduling {
     /// Keeps at most `worst` wake-ups.
     pub fn new(recording: &Recording, worst: usize) -> Self {
-        let end = trace_end(recording);
+        let end = recording.thread_states_end();
         let is_idle: Table<ThreadId, bool> = recording.tasks.threads.iter().map(|thread| thread.tid == 0).collect();
         let mut threads: Table<ThreadId, ThreadTime> = vec![ThreadTime::default(); is_idle.len()].into();
         let (mut cpus, mut latencies, mut longest) = (Vec::<CpuTime>::new(), Vec::new(), BinaryHeap::new());

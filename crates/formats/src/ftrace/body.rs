@@ -23,9 +23,12 @@ pub fn name_length(text: &[u8]) -> usize {
     text.iter().position(|&byte| !IN_NAME[usize::from(byte)]).unwrap_or(text.len())
 }
 
-/// The key that a text starts with, and what follows its equals sign.
+/// A key, and all that follows its equals sign.
+type Pair<'a> = (&'a [u8], &'a [u8]);
+
+/// The pair that a text starts with.
 #[inline(always)]
-fn split_key(text: &[u8]) -> Option<(&[u8], &[u8])> {
+fn split_key(text: &[u8]) -> Option<Pair<'_>> {
     let text = text.strip_prefix(b"[").unwrap_or(text);
     let (key, rest) = text.split_at(name_length(text));
     let value = rest.strip_prefix(b"=").or_else(|| rest.strip_prefix(b" = "))?;
@@ -116,7 +119,7 @@ impl<'a> Fields<'_, 'a> {
 
     /// The next pair if there is one, or `None` if the number was only the start of a text.
     #[inline(always)]
-    fn after_number(&self, rest: &'a [u8]) -> Option<Option<(&'a [u8], &'a [u8])>> {
+    fn after_number(&self, rest: &'a [u8]) -> Option<Option<Pair<'a>>> {
         if rest.is_empty() {
             return Some(None);
         }
@@ -137,7 +140,7 @@ impl<'a> Fields<'_, 'a> {
 
     /// Reads what comes before the first pair, and returns that pair.
     #[cold]
-    fn read_preface(&mut self, body: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
+    fn read_preface(&mut self, body: &'a [u8]) -> Option<Pair<'a>> {
         let (preface, pair) = text_value(body, false);
         let words = || preface.split(|&byte| byte == b' ');
         let is_key = |word: &[u8]| word.first().is_some_and(u8::is_ascii_alphabetic) && name_length(word) == word.len();
@@ -173,11 +176,11 @@ impl<'a> Fields<'_, 'a> {
 
 /// Splits a text at the next pair.
 #[inline(always)]
-fn text_value(text: &[u8], ends_at_pid: bool) -> (&[u8], Option<(&[u8], &[u8])>) {
+fn text_value(text: &[u8], ends_at_pid: bool) -> (&[u8], Option<Pair<'_>>) {
     let pair_at = |blank: usize| (text[blank] == b' ').then(|| split_key(&text[blank + 1..]))?;
     let mut pairs = (0..text.len()).filter_map(|blank| Some((blank, pair_at(blank)?)));
     let Some(first) = pairs.next() else { return (text, None) };
-    let is_pid = |(_, (key, _)): &(usize, (&[u8], &[u8]))| key.ends_with(b"pid");
+    let is_pid = |(_, (key, _)): &(usize, Pair<'_>)| key.ends_with(b"pid");
     let (blank, pair) = if ends_at_pid && !is_pid(&first) { pairs.find(is_pid).unwrap_or(first) } else { first };
     (&text[..blank], Some(pair))
 }

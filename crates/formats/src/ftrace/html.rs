@@ -1,7 +1,8 @@
 //! Systrace pages, which hold their data in script blocks or, in the legacy form, in one JavaScript string.
 
 use memchr::memmem;
-use proftrace_model::{Format, Nanos, Pid, ProcessId, Recording};
+use proftrace_model::trace::clock_reading;
+use proftrace_model::{Clock, Format, Nanos, Pid, ProcessId, Recording};
 
 use crate::{Error, Input, ReadOptions, Result, chrome_json, decode_text};
 
@@ -40,9 +41,25 @@ pub fn read_html(input: &Input, _options: &ReadOptions) -> Result<Recording> {
             _ => super::text::add(block.as_bytes(), &mut recording, |piece| input.release(piece)),
         }
     }
+    if !recording.trace.slices.is_empty() || !recording.trace.counters.is_empty() {
+        move_to_monotonic_clock(&mut recording);
+    }
     recording.track_kernel_events();
     dumps.into_iter().for_each(|dump| read_process_dump(dump, &mut recording));
     super::finish(recording)
+}
+
+/// Chrome's events are on the monotonic clock, so kernel events join them there by atrace's clock marker.
+fn move_to_monotonic_clock(Recording { trace, strings, problems, .. }: &mut Recording) -> Option<()> {
+    let markers = trace.kernel.table("print")?;
+    let shift = markers.column("buf")?.iter().zip(&markers.time).find_map(|(text, &time)| {
+        let (clock, reading) = clock_reading(&strings[text.text()?])?;
+        (clock == Clock::Monotonic).then(|| reading.saturating_sub(time))
+    })?;
+    let gaps = problems.gaps.iter_mut().flat_map(|gap| [&mut gap.start, &mut gap.end]);
+    let times = trace.kernel.tables.iter_mut().flat_map(|table| &mut table.time).chain(gaps);
+    times.for_each(|time| *time = time.saturating_add(shift));
+    Some(())
 }
 
 /// What lies between each `start`, whose tag ends at `opener`, and the end of its script.

@@ -72,3 +72,19 @@ impl Compression {
         (plain, true)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sound_zlib_blocks_before_a_damaged_one_are_kept() {
+        // Python's zlib.compress(b"page").
+        let block =
+            [&12_u32.to_le_bytes()[..], &4_u32.to_le_bytes(), b"\x78\x9c\x2b\x48\x4c\x4f\x05\x00\x04\x1a\x01\x9e"]
+                .concat();
+        let blocks = block.repeat(2);
+        assert_eq!(Compression::Zlib.expand_chunks(&blocks, Endian::Little), (b"pagepage".to_vec(), true));
+        assert_eq!(Compression::Zlib.expand_chunks(&blocks[..35], Endian::Little), (b"page".to_vec(), false));
+    }
+}

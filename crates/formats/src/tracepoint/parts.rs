@@ -32,7 +32,12 @@ pub struct Interner<'a> {
 impl<'a> Interner<'a> {
     #[inline]
     pub fn intern(&mut self, bytes: &'a [u8]) -> StringId {
-        *self.known.entry(bytes).or_insert_with(|| self.strings.intern_bytes(bytes))
+        self.known.get(bytes).copied().unwrap_or_else(|| self.add(bytes))
+    }
+
+    #[cold]
+    fn add(&mut self, bytes: &'a [u8]) -> StringId {
+        *self.known.entry(bytes).or_insert(self.strings.intern_bytes(bytes))
     }
 }
 

@@ -41,7 +41,7 @@ fn is_marker(text: &str) -> bool {
 }
 
 /// The other clock's reading, if the text is one of the markers that tie the trace's clock to another.
-pub(super) fn clock_reading(text: &str) -> Option<(Clock, Nanos)> {
+pub fn clock_reading(text: &str) -> Option<(Clock, Nanos)> {
     match trimmed(text.strip_prefix("trace_event_clock_sync: ")?).split_once('=')? {
         ("realtime_ts", millis) => Some((Clock::Realtime, millis.parse::<Nanos>().ok()?.checked_mul(1_000_000)?)),
         ("parent_ts", seconds) => Some((Clock::Monotonic, (seconds.parse::<f64>().ok()? * 1e9) as Nanos)),

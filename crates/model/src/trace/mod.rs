@@ -28,6 +28,7 @@ pub use column::Column;
 pub use kernel::{
     EventHeader, EventRef, EventTable, FLAG_HARD_IRQ, FLAG_SOFT_IRQ, Field, KernelEvents, KernelPart, KindId, NO_TID,
 };
+pub use markers::clock_reading;
 pub use tables::{
     Counter, Counters, DisplayFrame, Flow, Log, Slice, SliceId, Slices, StateSpan, ThreadStates, UNFINISHED, end_time,
 };

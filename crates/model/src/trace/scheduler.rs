@@ -19,6 +19,8 @@ pub(super) struct Schedule {
     pub end_states: Vec<TaskState>,
     /// Whether switches were traced for only some threads, so that a state without an end tells nothing.
     pub filtered: bool,
+    /// The time of the last kernel event, before any narrowing.
+    pub end: Nanos,
     /// Sorted by start.
     pub gaps: Vec<Gap>,
     /// Replaces the replay once the events that it needs have been cut away.
@@ -29,6 +31,11 @@ impl Recording {
     /// Calls `visit` with each row of [`Recording::thread_states`], without storing them.
     pub fn visit_thread_states(&self, visit: impl FnMut(StateSpan)) {
         self.trace.visit_states(&self.tasks, visit);
+    }
+
+    /// When the states without an end are taken to end. Other data can go on after the kernel's events have stopped.
+    pub fn thread_states_end(&self) -> Nanos {
+        self.span.as_ref().map_or(0, |span| span.end.min(self.trace.schedule.end))
     }
 
     /// What each thread was doing. The running rows, which include those of the idle thread (number 0), tell what

@@ -227,6 +227,7 @@ pub(super) fn track(recording: &mut Recording) {
     trace.origins.counters.iter().for_each(|(track, _)| filled[track.index()] = true);
     trace.kernel_counter_tracks = trace.tracks.ids().filter(|track| filled[track.index()]).collect();
     trace.schedule.gaps = gaps;
+    trace.schedule.end = events.order.last().map_or(0, |&event| events.time(event));
     trace.kernel = events;
 }
 
@@ -287,13 +288,14 @@ impl Tracker<'_> {
         let (mut tid, mut comm) = (previous.pid.tid(table, row), previous.comm.text(table, row));
         match leaving {
             Some(leaving) if tid == NO_TID => {
-                (tid, comm) = (leaving.tid, leaving.comm);
+                tid = leaving.tid;
+                // It may have been renamed since it entered. Each CPU has its own name for the idle thread.
+                let thread = self.threads.get(tid, time);
+                comm = if tid == 0 { leaving.comm } else { self.threads.tasks.threads[thread].name };
                 table.tid[row] = tid;
                 previous.pid.set(table, row, Value::Int(tid.into()));
                 previous.comm.set(table, row, Value::Text(comm));
                 previous.priority.set(table, row, leaving.priority);
-                // The thread may have been renamed since it entered.
-                comm = StringId::EMPTY;
             }
             // The switches that set the state at a cut all have one time, so no time is in doubt between them.
             Some(leaving) => self.unexplained_switches += u64::from(leaving.tid != tid && leaving.since != time),
