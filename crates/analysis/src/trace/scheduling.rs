@@ -72,32 +72,35 @@ impl Scheduling {
         let is_idle: Table<ThreadId, bool> = recording.tasks.threads.iter().map(|thread| thread.tid == 0).collect();
         let mut threads: Table<ThreadId, ThreadTime> = vec![ThreadTime::default(); is_idle.len()].into();
         let (mut cpus, mut latencies, mut longest) = (Vec::<CpuTime>::new(), Vec::new(), BinaryHeap::new());
-        recording.visit_thread_states(|span| {
-            let duration = end_time(span.time, span.duration, end).saturating_sub(span.time);
-            let thread = &mut threads[span.thread];
-            match span.state {
-                TaskState::Running => {
-                    if cpus.len() <= span.cpu as usize {
-                        cpus.resize(span.cpu as usize + 1, CpuTime::default());
+        recording.visit_thread_states(
+            #[inline(always)]
+            |span| {
+                let duration = end_time(span.time, span.duration, end).saturating_sub(span.time);
+                let thread = &mut threads[span.thread];
+                match span.state {
+                    TaskState::Running => {
+                        if cpus.len() <= span.cpu as usize {
+                            cpus.resize(span.cpu as usize + 1, CpuTime::default());
+                        }
+                        let cpu = &mut cpus[span.cpu as usize];
+                        if is_idle[span.thread] {
+                            return add(&mut cpu.idle_ns, duration);
+                        }
+                        add(&mut cpu.busy_ns, duration);
+                        add(&mut thread.running_ns, duration);
+                        cpu.runs += 1;
+                        thread.runs += 1;
                     }
-                    let cpu = &mut cpus[span.cpu as usize];
-                    if is_idle[span.thread] {
-                        return add(&mut cpu.idle_ns, duration);
-                    }
-                    add(&mut cpu.busy_ns, duration);
-                    add(&mut thread.running_ns, duration);
-                    cpu.runs += 1;
-                    thread.runs += 1;
+                    TaskState::Runnable | TaskState::Preempted => add(&mut thread.runnable_ns, duration),
+                    TaskState::Blocked => add(&mut thread.blocked_ns, duration),
+                    _ => add(&mut thread.sleeping_ns, duration),
                 }
-                TaskState::Runnable | TaskState::Preempted => add(&mut thread.runnable_ns, duration),
-                TaskState::Blocked => add(&mut thread.blocked_ns, duration),
-                _ => add(&mut thread.sleeping_ns, duration),
-            }
-            if span.woken && span.end_state == TaskState::Running {
-                latencies.push(duration);
-                keep_if_among_worst(&mut longest, worst, &span);
-            }
-        });
+                if span.woken && span.end_state == TaskState::Running {
+                    latencies.push(duration);
+                    keep_if_among_worst(&mut longest, worst, &span);
+                }
+            },
+        );
         let worst_wakeups = longest.into_sorted_vec().into_iter().map(|wakeup| wakeup.0).collect();
         Self { cpus, threads, latency: Durations::of(&mut latencies), worst_wakeups }
     }

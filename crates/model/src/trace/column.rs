@@ -52,7 +52,7 @@ impl Column {
         (0..self.len()).map(|row| self.get(row))
     }
 
-    /// Sets a row, which is fast when it is the next one.
+    /// Sets a row, which is fast unless the column has to change its type.
     #[inline(always)]
     pub fn set(&mut self, row: usize, value: Value) {
         match (&mut *self, value) {
@@ -61,6 +61,10 @@ impl Column {
             }
             (Self::Text(values), Value::Text(text)) if values.len() == row => values.push(text),
             (Self::I64(values), Value::Int(number)) if values.len() == row => values.push(number),
+            (Self::I32(values), Value::Int(number)) if row < values.len() && number as i32 as i64 == number => {
+                values[row] = number as i32;
+            }
+            (Self::Text(values), Value::Text(text)) if row < values.len() => values[row] = text,
             _ => self.set_any(row, value),
         }
     }

@@ -1,7 +1,6 @@
 //! Kernel trace events: a table of typed columns for each kind of event, and one list that orders them all.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -266,48 +265,6 @@ impl KernelEvents {
             values.filter(|(_, value)| *value != Value::Null).for_each(|(field, value)| new.set(field, value));
         }
         copy
-    }
-
-    /// Sorts `order` by time, keeping ties as they are. Files are made of sorted runs of which few overlap, about one
-    /// for each CPU, so merging those costs much less than a general sort.
-    pub(super) fn sort(&mut self) {
-        let times: Vec<&[Nanos]> = self.tables.iter().map(|table| &*table.time).collect();
-        let order = &self.order;
-        let time = |index: usize| times[order[index].kind.index()][order[index].row as usize];
-        let starts_run = |&index: &usize| index == 0 || time(index) < time(index - 1);
-        let starts: Vec<usize> = (0..order.len()).into_par_iter().filter(starts_run).collect();
-        if starts.len() <= 1 {
-            return;
-        }
-        let ends = starts[1..].iter().copied().chain([order.len()]);
-        let mut waiting: Vec<_> = starts.iter().zip(ends).map(|(&start, end)| (time(start), start, end)).collect();
-        waiting.sort_unstable_by_key(|&run| Reverse(run));
-        let mut active = BinaryHeap::new();
-        let mut sorted = Vec::with_capacity(order.len());
-        loop {
-            let (mut index, end) = match (active.peek(), waiting.last()) {
-                (Some(&Reverse(run)), next) if next.is_none_or(|next| run < *next) => {
-                    let (_, index, end) = run;
-                    active.pop();
-                    (index, end)
-                }
-                (_, Some(&(_, index, end))) => {
-                    waiting.pop();
-                    (index, end)
-                }
-                _ => break,
-            };
-            let rivals = active.peek().map(|run| &run.0).into_iter().chain(waiting.last());
-            let limit = rivals.map(|run| (run.0, run.1)).min().unwrap_or((Nanos::MAX, usize::MAX));
-            while index < end && (time(index), index) < limit {
-                sorted.push(order[index]);
-                index += 1;
-            }
-            if index < end {
-                active.push(Reverse((time(index), index, end)));
-            }
-        }
-        self.order = sorted;
     }
 }
 

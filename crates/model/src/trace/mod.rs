@@ -11,6 +11,7 @@ mod builder;
 mod column;
 mod kernel;
 mod markers;
+mod merge;
 mod narrow;
 mod scheduler;
 mod tables;

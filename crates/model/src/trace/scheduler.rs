@@ -243,21 +243,21 @@ impl<'a, Visit: FnMut(StateSpan)> Replay<'a, Visit> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn end_wait(&mut self, thread: ThreadId, time: Nanos, end_state: TaskState) {
         self.report_held_wait(thread);
         let ThreadNow { state, since, .. } = self.threads[thread.index()];
         self.report_wait(thread, state, since, time, end_state);
     }
 
-    #[inline]
+    #[inline(always)]
     fn report_held_wait(&mut self, thread: ThreadId) {
         if let Some((state, since)) = self.threads[thread.index()].wait.take() {
             self.report_wait(thread, state, since, self.threads[thread.index()].since, TaskState::Runnable);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn report_wait(&mut self, thread: ThreadId, state: TaskState, time: Nanos, end: Nanos, end_state: TaskState) {
         if matches!(state, TaskState::Unknown | TaskState::Running | TaskState::Dead) {
             return;
@@ -276,7 +276,7 @@ impl<'a, Visit: FnMut(StateSpan)> Replay<'a, Visit> {
         self.report(span, end, self.any_losses.next(time));
     }
 
-    #[inline]
+    #[inline(always)]
     fn report_run(&mut self, run: Run, cpu: u32, end: Nanos, end_state: TaskState) {
         let span = plain_span(run.thread, TaskState::Running, run.since, end_state);
         let losses = [Some(cpu), None].into_iter().filter_map(|cpu| self.cpu_losses.get(&cpu));
@@ -284,7 +284,7 @@ impl<'a, Visit: FnMut(StateSpan)> Replay<'a, Visit> {
         self.report(StateSpan { cpu, priority: run.priority, ..span }, end, loss);
     }
 
-    #[inline]
+    #[inline(always)]
     fn report(&mut self, mut span: StateSpan, end: Nanos, next_loss: Nanos) {
         if next_loss < end {
             if next_loss <= span.time {

@@ -89,7 +89,7 @@ impl<'a> Threads<'a> {
     }
 
     /// The thread that an event happened on. If it shows up in another process, its number was reused unseen.
-    #[inline]
+    #[inline(always)]
     pub fn on_cpu(&mut self, tid: i32, tgid: i32, comm: StringId, time: Nanos) -> ThreadId {
         let mut thread = self.get(tid, time);
         if tgid > 0 && tid > 0 && self.seen[thread.index()].tgid != tgid {

@@ -1,6 +1,7 @@
 //! Gives kernel events their meaning, by event and field name, whatever format they came from.
 
 use super::markers::{Markers, clock_reading};
+use super::merge::filled;
 use super::threads::Threads;
 use super::{
     CPU_FREQUENCY, CPU_IDLE, EventHeader, EventTable, NO_TID, Owner, TaskState, Trace, Track, TrackId, TrackKind, Value,
@@ -186,9 +187,9 @@ pub(super) fn track(recording: &mut Recording) {
     let mut events = std::mem::take(&mut trace.kernel);
     let roles: Vec<_> = events.tables.iter().map(Role::of).collect();
     for (table, role) in events.tables.iter_mut().zip(&roles) {
-        table.thread = vec![ThreadId::UNKNOWN; table.len()];
+        table.thread = filled(ThreadId::UNKNOWN, table.len());
         if matches!(role, Role::Switch { .. } | Role::Wake { .. } | Role::BlockedReason { .. }) {
-            table.subject = vec![ThreadId::UNKNOWN; table.len()];
+            table.subject = filled(ThreadId::UNKNOWN, table.len());
         }
     }
     let switches = events.table("sched_switch");
@@ -223,9 +224,9 @@ pub(super) fn track(recording: &mut Recording) {
     schedule.filtered = tracker.unexplained_switches * FILTERED_ONE_IN > schedule.end_states.len() as u64;
 
     trace.kernel_slices = first_slice..trace.slices.len();
-    let mut filled = vec![false; trace.tracks.len()];
-    trace.origins.counters.iter().for_each(|(track, _)| filled[track.index()] = true);
-    trace.kernel_counter_tracks = trace.tracks.ids().filter(|track| filled[track.index()]).collect();
+    let mut is_used = vec![false; trace.tracks.len()];
+    trace.origins.counters.iter().for_each(|(track, _)| is_used[track.index()] = true);
+    trace.kernel_counter_tracks = trace.tracks.ids().filter(|track| is_used[track.index()]).collect();
     trace.schedule.gaps = gaps;
     trace.schedule.end = events.order.last().map_or(0, |&event| events.time(event));
     trace.kernel = events;
