@@ -225,6 +225,7 @@ fn every_form_of_cpu_profile_gives_the_same_stacks() {
 const KERNEL_TEXT: &str = "# tracer: nop
  <idle>-0 [000] d..2 0.000010: sched_switch: prev_comm=swapper/0 prev_pid=0 prev_prio=120 prev_state=R ==> next_comm=ui next_pid=1 next_prio=120
      ui-1 [000] d..2 0.000030: sched_switch: prev_comm=ui prev_pid=1 prev_prio=120 prev_state=S ==> next_comm=swapper/0 next_pid=0 next_prio=120
+ <idle>-0 [000] d.h2 0.000040: irq_handler_entry: irq=5 name=disk
 ";
 
 fn mixed_trace() -> serde_json::Value {
@@ -237,7 +238,7 @@ fn mixed_trace() -> serde_json::Value {
             event("P", "cycles", 14, json!({"stack": ["main", "paint"], "weight": 4})),
         ],
         "stackFrames": {"1": {"name": "main", "category": "app"}, "2": {"name": "layout", "category": "app", "parent": 1}},
-        "samples": [{"name": "cycles", "ts": 12, "pid": 1, "tid": 1, "cpu": 0, "sf": "2", "weight": 6}],
+        "samples": [{"name": "cycles", "ts": 12, "pid": 1.0, "tid": 1, "cpu": 0, "sf": "2", "weight": 6}],
         "systemTraceEvents": KERNEL_TEXT,
     })
 }
@@ -248,7 +249,10 @@ fn samples_and_kernel_events_join_the_threads_of_the_trace() {
     scratch.write("trace.json", mixed_trace().to_string());
     let expected = [("ui;main;layout".to_owned(), 6), ("ui;main;paint".to_owned(), 4)];
     assert_eq!(scratch.folded("trace.json", &[]), expected.into());
-    assert_eq!(scratch.json(&["info", "trace.json"])["trace_events"], json!({"sched_switch": 2}));
+    assert_eq!(
+        scratch.json(&["info", "trace.json"])["trace_events"],
+        json!({"sched_switch": 2, "irq_handler_entry": 1})
+    );
 }
 
 #[test]
@@ -283,6 +287,7 @@ fn the_firefox_export_has_samples_markers_counters_and_scheduling() {
     assert_eq!([&markers(ui)[0], &markers(ui)[1]], [&json!(["draw", 0.0, 0.015]), &json!(["Running", 0.0, 0.02])]);
     assert_eq!(at(&ui["stringArray"], &ui["markers"]["data"][0]["value"]), "frame=7");
     assert_eq!(markers(thread("CPU 0")), json!([["ui", 0.0, 0.02]]));
+    assert!(export.to_string().contains("irq=5, name=disk"));
     assert_eq!(export["counters"][0]["samples"]["count"], json!([5.0, -1.5]));
 }
 

@@ -143,6 +143,7 @@ fn saved_text_reads_like_clean_text() {
         for variant in [&utf16, crlf.as_bytes(), chatter.as_bytes(), text.trim_end().as_bytes()] {
             assert_eq!(folded(variant, &[]), folded(text, &[]));
         }
+        assert!(try_read(text.replace('\n', "\r")).unwrap_err().to_string().contains("carriage returns"));
     }
 }
 
@@ -288,7 +289,7 @@ fn protobuf_reports_name_samples_from_the_tables_after_them() {
         let info = scratch.json(&["info", "report"]);
         assert_eq!((&info["format"], &info["samples"]), (&format.into(), &3.into()));
         assert_eq!(problem_count(&info, "lost_samples"), 5);
-        assert_eq!(scratch.folded("report", &[]), totals([("Render;main;work", 500)]));
+        assert_eq!(scratch.folded("report", &["--event", "cpu-clock"]), totals([("Render;main;work", 500)]));
         assert_eq!(read(&file[..file.len() - 6]).problems.count("cut_file"), 1);
     }
     assert_eq!(folded(report_file("SIMPLEPERF"), &["--event", "off-cpu"]), totals([("Render;main;[libx.so]", 700)]));
@@ -401,7 +402,7 @@ fn the_public_profiles_have_the_figures_of_their_manifest() {
             records.clone().filter(|record| Message::decode(records.format, record).0[0].0 == kind).count().to_string()
         };
         for (key, expected) in row[6].split("; ").map(|pair| pair.split_once('=').unwrap()) {
-            let recorded = events.iter().filter(|event| event.name != "off-cpu").flat_map(|event| &event.samples.stack);
+            let recorded = events.iter().filter(|event| !event.derived).flat_map(|event| &event.samples.stack);
             let found = match key {
                 "samples" => profile.sample_records.to_string(),
                 "stacks" | "first_event_samples" => events[0].samples.len().to_string(),

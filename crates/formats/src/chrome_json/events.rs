@@ -67,14 +67,16 @@ pub fn read_array<'a>(text: &'a str, mut position: usize, mut take: impl FnMut(P
     let mut outcome = Outcome::default();
     // An unclosed bracket makes a read run to the end of the text, which must not happen once for every event.
     let mut spare_bytes = text.len().saturating_mul(8);
-    while position < text.len() {
+    let mut ready = Vec::new();
+    'array: while position < text.len() {
         let starts: Vec<_> = (position..text.len()).step_by(PART_BYTES).take(PARTS_AT_ONCE).collect();
         let guess = |&from: &usize| {
             let near = &text[..text.floor_char_boundary(from + 2 * PART_BYTES)];
             let start = if from == position { Some(from) } else { next_event(near, from) };
             start.map(|start| Part::parse(near, start, from + PART_BYTES).0)
         };
-        let guessed: Vec<_> = starts.par_iter().map(guess).collect();
+        let ((), guessed): (_, Vec<_>) =
+            rayon::join(|| ready.drain(..).for_each(&mut take), || starts.par_iter().map(guess).collect());
         for (from, mut guessed) in starts.into_iter().zip(guessed) {
             while position < text.len().min(from + PART_BYTES) {
                 let (part, reached) = match guessed.take_if(|part| part.start == position) {
@@ -85,9 +87,10 @@ pub fn read_array<'a>(text: &'a str, mut position: usize, mut take: impl FnMut(P
                 };
                 let stop = part.stop;
                 position = part.end;
-                take(part);
+                ready.push(part);
                 if stop == Stop::EndOfArray {
-                    return Outcome { end: Some(position), ..outcome };
+                    outcome.end = Some(position);
+                    break 'array;
                 } else if stop == Stop::BadText {
                     outcome.damage.push(position);
                     spare_bytes = spare_bytes.saturating_sub(reached - position);
@@ -96,6 +99,7 @@ pub fn read_array<'a>(text: &'a str, mut position: usize, mut take: impl FnMut(P
             }
         }
     }
+    ready.into_iter().for_each(take);
     outcome
 }
 

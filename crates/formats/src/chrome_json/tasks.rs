@@ -23,7 +23,7 @@ impl<'a> TaskIds<'a> {
         }
         let process = recording.tasks.process(self.number(None, pid));
         let name = &mut recording.tasks.processes[process].name;
-        if name.is_empty() && pid.bare().parse::<Pid>().is_err() {
+        if name.is_empty() && stated_number(pid).is_none() {
             *name = recording.strings.intern(&pid.text());
         }
         process
@@ -44,7 +44,7 @@ impl<'a> TaskIds<'a> {
         let pid = tasks.processes[process].pid;
         let number = if tid.is_absent() { pid } else { self.number(Some(process), tid) };
         let thread = *self.by_number.entry((process, number)).or_insert_with(|| tasks.thread(number, Some(pid), None));
-        if tid.bare().parse::<Pid>().is_err() && tasks.threads[thread].name.is_empty() {
+        if stated_number(tid).is_none() && tasks.threads[thread].name.is_empty() {
             tasks.threads[thread].name = strings.intern(&tid.text());
         }
         thread
@@ -52,6 +52,11 @@ impl<'a> TaskIds<'a> {
 
     fn number(&mut self, process: Option<ProcessId>, id: Raw<'a>) -> Pid {
         let next = FIRST_INVENTED_NUMBER + self.invented.len() as Pid;
-        id.bare().parse().unwrap_or_else(|_| *self.invented.entry((process, id.bare())).or_insert(next))
+        stated_number(id).unwrap_or_else(|| *self.invented.entry((process, id.bare())).or_insert(next))
     }
+}
+
+/// Tools that hold every number as a float write `7.0`.
+fn stated_number(id: Raw<'_>) -> Option<Pid> {
+    id.0.strip_suffix(".0").unwrap_or(id.bare()).parse().ok()
 }

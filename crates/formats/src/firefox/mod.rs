@@ -27,7 +27,8 @@ pub fn write(recording: &Recording, out: &mut dyn Write) -> io::Result<()> {
     samples::add(&mut export);
     timeline::add(&mut export);
     if export.rows.is_empty() {
-        return Err(io::Error::other("the recording holds no samples, slices, counters or scheduling"));
+        // The viewer refuses a profile without threads.
+        export.row(Owner::Global);
     }
     export.rows.sort_by_key(|row| std::cmp::Reverse(row.entries));
     export.profile.add_initial_selected_thread(export.rows[0].handle);

@@ -23,7 +23,8 @@ pub fn add(export: &mut Export<'_>) {
     add_shown(export, shown, &mut stacks);
 
     let kind = Kind::register(&mut export.profile, "Sample", "Weight", Field::Number, CategoryColor::Purple);
-    for event in export.recording.profile.events.iter().filter(|&event| event.timed && !std::ptr::eq(event, shown)) {
+    let others = export.recording.profile.events.iter().filter(|&event| !std::ptr::eq(event, shown));
+    for event in others.filter(|event| event.timed && !event.derived) {
         let name = export.profile.intern_string(&event.name);
         for sample in event.samples.iter() {
             let (thread, time) = (export.row(Owner::Thread(sample.thread)).handle, export.timestamp(sample.time));

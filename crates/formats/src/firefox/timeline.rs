@@ -1,6 +1,6 @@
-//! Slices, scheduling, logs and counters, as markers.
+//! Slices, scheduling, kernel events, logs and counters, as markers.
 
-use fxprof_processed_profile::{CategoryColor, MarkerTiming};
+use fxprof_processed_profile::{CategoryColor, MarkerTiming, StringHandle};
 use proftrace_model::trace::{Owner, TaskState, UNFINISHED, Value};
 use proftrace_model::{NO_CPU, Nanos, Recording};
 use rustc_hash::FxHashMap;
@@ -8,9 +8,14 @@ use rustc_hash::FxHashMap;
 use super::Export;
 use super::markers::{Field, Kind};
 
+/// The kernel events that thread states, slices and counters are made from.
+const SHOWN_OTHERWISE: [&str; 7] =
+    ["sched_switch", "sched_waking", "sched_wakeup", "print", "tracing_mark_write", "cpu_frequency", "cpu_idle"];
+
 pub fn add(export: &mut Export<'_>) {
     add_slices(export);
     add_scheduling(export);
+    add_kernel_events(export);
     add_logs(export);
     add_counters(export);
 }
@@ -24,24 +29,27 @@ fn timing(export: &Export<'_>, time: Nanos, duration: Nanos) -> MarkerTiming {
     }
 }
 
+/// Writes named values as `a=1, b=2`.
+fn describe<'a>(export: &mut Export<'_>, values: impl Iterator<Item = (&'a str, Value)>) -> StringHandle {
+    let pairs = values.map(|(key, value)| match value {
+        Value::Null => format!("{key}=null"),
+        Value::Int(value) => format!("{key}={value}"),
+        Value::Uint(value) => format!("{key}={value}"),
+        Value::Float(value) => format!("{key}={value}"),
+        Value::Bool(value) => format!("{key}={value}"),
+        Value::Text(value) => format!("{key}={}", &export.recording.strings[value]),
+    });
+    let text = pairs.collect::<Vec<_>>().join(", ");
+    export.profile.intern_string(&text)
+}
+
 fn add_slices(export: &mut Export<'_>) {
     let Recording { trace, strings, .. } = export.recording;
     let kind = Kind::register(&mut export.profile, "Slice", "Arguments", Field::Text, CategoryColor::Blue);
     let mut texts = FxHashMap::default();
     for slice in trace.slices.iter() {
         let text = *texts.entry(slice.args).or_insert_with(|| {
-            let args = trace.args[slice.args].iter().map(|arg| {
-                let key = &strings[arg.key];
-                match arg.value {
-                    Value::Null => format!("{key}=null"),
-                    Value::Int(value) => format!("{key}={value}"),
-                    Value::Uint(value) => format!("{key}={value}"),
-                    Value::Float(value) => format!("{key}={value}"),
-                    Value::Bool(value) => format!("{key}={value}"),
-                    Value::Text(value) => format!("{key}={}", &strings[value]),
-                }
-            });
-            export.profile.intern_string(&args.collect::<Vec<_>>().join(", "))
+            describe(export, trace.args[slice.args].iter().map(|arg| (&strings[arg.key], arg.value)))
         });
         let (thread, name) = (export.row(trace.tracks[slice.track].owner).handle, export.string(slice.name));
         export.profile.add_marker(thread, timing(export, slice.time, slice.duration), kind.with_text(name, text));
@@ -75,6 +83,19 @@ fn add_scheduling(export: &mut Export<'_>) {
         let thread = export.row(Owner::Thread(span.thread)).handle;
         export.profile.add_marker(thread, when, kind.with_text(state, details));
     });
+}
+
+fn add_kernel_events(export: &mut Export<'_>) {
+    let kind = Kind::register(&mut export.profile, "Kernel event", "Fields", Field::Text, CategoryColor::Red);
+    let tables = export.recording.trace.kernel.tables.iter();
+    for table in tables.filter(|table| !SHOWN_OTHERWISE.contains(&table.name.as_str())) {
+        let name = export.profile.intern_string(&table.name);
+        for (row, (&time, &thread)) in table.time.iter().zip(&table.thread).enumerate() {
+            let text = describe(export, table.fields.iter().map(|field| (field.name.as_str(), field.values.get(row))));
+            let thread = export.row(Owner::Thread(thread)).handle;
+            export.profile.add_marker(thread, timing(export, time, 0), kind.with_text(name, text));
+        }
+    }
 }
 
 fn add_logs(export: &mut Export<'_>) {

@@ -38,5 +38,5 @@ pub(crate) use read::read;
 pub use records::Record;
 pub use sample::{Mode, SampleRecord, Words};
 pub use sideband::{Change, Mmap, PROT_EXEC, Sideband, Task};
-pub use waiting::{OUTSIDE_WAKING_EVENT, POLLED_EVENTS, add_off_cpu_event, add_off_cpu_time};
+pub use waiting::{OUTSIDE_WAKING_EVENT, POLLED_EVENTS, add_off_cpu_time};
 pub use writer::{Features, FileWriter};

@@ -186,8 +186,3 @@ pub fn warn_if_mostly_waiting(recording: &mut Recording, run: Nanos) {
         format!("the program was {side} for only {:.0}% of the {:.2} s, and this profile shows just that part; record with --wall to see what it waited for", 100.0 * share, run as f64 / 1e9)
     });
 }
-
-pub fn add_off_cpu_event(recording: &mut Recording, switch_ins: Vec<(ThreadId, Nanos)>) {
-    let moment = |(thread, time)| Moment { thread, time, cpu: NO_CPU, observation: Observation::SwitchedIn };
-    add_off_cpu_time(recording, switch_ins.into_iter().map(moment).collect());
-}

@@ -23,8 +23,8 @@ const FACTS: [(&str, &str); 6] = [
 ];
 
 #[derive(Default)]
-struct Merger<'a> {
-    recording: Recording,
+pub struct Merger<'a> {
+    pub recording: Recording,
     frame_indices: FxHashMap<&'a str, u32>,
     /// Each distinct frame, and the location that it makes by itself.
     frames: Vec<(FrameText<'a>, Option<LocationId>)>,
@@ -37,33 +37,33 @@ struct Merger<'a> {
     threads: FxHashMap<(Pid, u32, Option<Pid>, &'a str), ThreadId>,
 }
 
-pub fn merge(parts: Vec<Part<'_>>) -> Recording {
-    let mut merger = Merger { recording: Recording::new(Format::PerfScript), ..Merger::default() };
-    let has_headers = parts.iter().any(|part| part.entries.iter().any(|entry| entry.header.is_some()));
-    for mut part in parts {
-        let stacks = merger.add_stacks(&part);
+impl<'a> Merger<'a> {
+    pub fn new() -> Self {
+        Self { recording: Recording::new(Format::PerfScript), ..Self::default() }
+    }
+
+    pub fn add_part(&mut self, mut part: Part<'a>) {
+        let has_headers = part.entries.iter().any(|entry| entry.header.is_some());
+        let stacks = self.add_stacks(&part);
         for entry in &part.entries {
             match &entry.header {
-                Some(header) if header.event.starts_with(RECORD) => merger.add_record(header),
-                Some(header) => merger.add_sample(header, stacks[entry.stack.index()]),
+                Some(header) if header.event.starts_with(RECORD) => self.add_record(header),
+                Some(header) => self.add_sample(header, stacks[entry.stack.index()]),
                 // The file starts in the middle of a sample.
                 None if has_headers => {
                     part.stacks.stacks[entry.stack].iter().for_each(|at| part.unreadable.add(part.frames[at.index()]));
                 }
-                None => merger.add_sample(&Header::default(), stacks[entry.stack.index()]),
+                None => self.add_sample(&Header::default(), stacks[entry.stack.index()]),
             }
         }
         for (key, value) in part.comments.iter().filter_map(|comment| comment.split_once(':')) {
             if let Some((_, name)) = FACTS.iter().find(|fact| fact.0 == key.trim()) {
-                merger.recording.describe(name, value.trim());
+                self.recording.describe(name, value.trim());
             }
         }
-        part.unreadable.report("samples or frames as `perf script` prints them", &mut merger.recording.problems);
+        part.unreadable.report("samples or frames as `perf script` prints them", &mut self.recording.problems);
     }
-    merger.recording
-}
 
-impl<'a> Merger<'a> {
     fn add_stacks(&mut self, part: &Part<'a>) -> Vec<StackId> {
         let index_of = |&text: &&'a str| {
             *self.frame_indices.entry(text).or_insert_with(|| {

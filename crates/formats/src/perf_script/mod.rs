@@ -10,6 +10,8 @@ mod modules;
 mod scan;
 mod text;
 
+use std::sync::OnceLock;
+
 use proftrace_model::Recording;
 use rayon::prelude::*;
 
@@ -17,7 +19,7 @@ use crate::{Input, ReadOptions, Result, decode_text};
 use header::{Header, RECORD};
 
 pub use modules::module_kind;
-pub use text::{MAX_CHATTER_LINES, Unreadable, decimal, whole_lines};
+pub use text::{MAX_CHATTER_LINES, Unreadable, check_line_ends, decimal, whole_lines};
 
 pub fn sniff(head: &str) -> bool {
     let part = scan::Part::scan(whole_lines(head));
@@ -35,7 +37,17 @@ pub fn sniff(head: &str) -> bool {
 }
 
 pub fn read(input: &Input, _options: &ReadOptions) -> Result<Recording> {
-    let text = decode_text(input);
-    let parts: Vec<_> = scan::split(&text).into_par_iter().map(scan::Part::scan).collect();
-    Ok(merge::merge(parts))
+    // Only a byte-order mark calls for a pass over the whole file. Otherwise each part is decoded as it is scanned.
+    let whole = encoding_rs::Encoding::for_bom(input).map(|_| decode_text(input));
+    let bytes = whole.as_ref().map_or(&**input, |text| text.as_bytes());
+    check_line_ends(bytes)?;
+    let parts: Vec<_> = scan::split(bytes).into_iter().map(|part| (part, OnceLock::new())).collect();
+    let (mut merger, mut scanned) = (merge::Merger::new(), Vec::new());
+    // Each round merges what the round before it scanned, so one more round ends the work.
+    for round in parts.chunks(4 * rayon::current_num_threads()).chain([&[][..]]) {
+        let merge = || scanned.into_iter().for_each(|part| merger.add_part(part));
+        let scans = round.par_iter().map(|(part, text)| scan::Part::scan(text.get_or_init(|| decode_text(part))));
+        ((), scanned) = rayon::join(merge, || scans.collect());
+    }
+    Ok(merger.recording)
 }

@@ -1,12 +1,15 @@
 //! Splits the text into samples, without parsing their frames.
 
-use proftrace_model::{DistinctStacks, LocationId, StackEnd, StackId};
-use rustc_hash::FxHashMap;
+use proftrace_model::{DistinctStacks, Id, LocationId, StackEnd, StackId};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::header::Header;
 use super::{Unreadable, frame};
+use crate::decode_text;
 
 const PART_BYTES: usize = 8 << 20;
+/// Growing the table of frames reads every line in it again, so it starts at a size that most parts keep within.
+const BYTES_PER_DISTINCT_FRAME: usize = 600;
 
 /// A sample, or another record that perf was asked to show.
 pub struct Entry<'a> {
@@ -29,7 +32,7 @@ pub struct Part<'a> {
 }
 
 /// Cuts the text into parts that each start with a header.
-pub fn split(mut text: &str) -> Vec<&str> {
+pub fn split(mut text: &[u8]) -> Vec<&[u8]> {
     let mut parts = Vec::new();
     while let Some(end) = next_header(text, PART_BYTES) {
         parts.push(&text[..end]);
@@ -39,10 +42,10 @@ pub fn split(mut text: &str) -> Vec<&str> {
     parts
 }
 
-fn next_header(text: &str, from: usize) -> Option<usize> {
-    let mut starts = memchr::memchr_iter(b'\n', text.as_bytes().get(from..)?).map(|newline| from + newline + 1);
+fn next_header(text: &[u8], from: usize) -> Option<usize> {
+    let mut starts = memchr::memchr_iter(b'\n', text.get(from..)?).map(|newline| from + newline + 1);
     starts.find(|&start| {
-        let line = &text[start..line_end(text, start)];
+        let line = &*decode_text(text[start..].split(|&byte| byte == b'\n').next().unwrap_or_default());
         let is_indented = line.starts_with([' ', '\t']);
         !line.starts_with('\t') && Header::timed(line).is_some() || !is_indented && Header::untimed(line).is_some()
     })
@@ -57,6 +60,10 @@ fn line_end(text: &str, start: usize) -> usize {
 struct Scanner<'a> {
     part: Part<'a>,
     frame_indices: FxHashMap<&'a str, LocationId>,
+    /// The first occurrence of each thread's and event's name.
+    names: FxHashSet<&'a str>,
+    /// For each frame, the one that last stood under it.
+    callers: Vec<Option<LocationId>>,
     /// The sample being read: its header, the frame on the header's line, and the frames under it.
     header: Option<Header<'a>>,
     own_frame: Option<&'a str>,
@@ -66,9 +73,10 @@ struct Scanner<'a> {
 impl<'a> Part<'a> {
     pub fn scan(text: &'a str) -> Self {
         let mut scanner = Scanner::default();
+        scanner.frame_indices.reserve(text.len().min(PART_BYTES) / BYTES_PER_DISTINCT_FRAME);
         let mut start = 0;
         while start < text.len() {
-            start = scanner.read_line(text, start) + 1;
+            start = scanner.read_usual_caller(text, start).unwrap_or_else(|| scanner.read_line(text, start)) + 1;
         }
         scanner.end_sample();
         scanner.part
@@ -76,6 +84,19 @@ impl<'a> Part<'a> {
 }
 
 impl<'a> Scanner<'a> {
+    /// Most frames have the same caller as last time, and one comparison then saves finding and hashing its line.
+    #[inline]
+    fn read_usual_caller(&mut self, text: &'a str, start: usize) -> Option<usize> {
+        let caller = self.callers[self.chain.last()?.index()]?;
+        let known = self.part.frames[caller.index()];
+        let end = start + known.len();
+        let is_same = text.as_bytes().get(end) == Some(&b'\n') && text.as_bytes()[start..end] == *known.as_bytes();
+        (is_same && source_line_end(text, end) == end).then(|| {
+            self.chain.push(caller);
+            end
+        })
+    }
+
     /// Reads the line at `start`, with the source line under it, and returns where they end.
     #[inline]
     fn read_line(&mut self, text: &'a str, start: usize) -> usize {
@@ -86,6 +107,9 @@ impl<'a> Scanner<'a> {
             let with_source = &text[start..source_end];
             let takes_frames = line.starts_with('\t') || self.header.is_some() && self.own_frame.is_none();
             if takes_frames && let Some(index) = self.known_frame(with_source).or_else(|| self.new_frame(with_source)) {
+                if let Some(callee) = self.chain.last() {
+                    self.callers[callee.index()] = Some(index);
+                }
                 self.chain.push(index);
                 return source_end;
             }
@@ -105,13 +129,16 @@ impl<'a> Scanner<'a> {
         if !is_tabbed && Header::timed(text).is_some() {
             return None;
         }
-        self.part.has_padded_frames |= is_tabbed && frame::find_in_header(text).is_some();
+        if is_tabbed && !self.part.has_padded_frames {
+            self.part.has_padded_frames = frame::find_in_header(text).is_some();
+        }
         Some(self.add_frame(text))
     }
 
     fn add_frame(&mut self, text: &'a str) -> LocationId {
         *self.frame_indices.entry(text).or_insert_with(|| {
             self.part.frames.push(text);
+            self.callers.push(None);
             LocationId(self.part.frames.len() as u32 - 1)
         })
     }
@@ -153,7 +180,14 @@ impl<'a> Scanner<'a> {
         let frame_start = frame::find_in_header(header.rest).map(|at| start + line.len() - header.rest.len() + at);
         let end = if frame_start.is_some() { source_line_end(text, end) } else { end };
         self.own_frame = frame_start.map(|frame_start| &text[frame_start..end]);
-        self.header = Some(header);
+        // Merging then reads a few names over and over, and not every header's line once more from memory.
+        let [name, event] = [header.name, header.event].map(|name| {
+            self.names.get(name).copied().unwrap_or_else(|| {
+                self.names.insert(name);
+                name
+            })
+        });
+        self.header = Some(Header { name, event, ..header });
         end
     }
 

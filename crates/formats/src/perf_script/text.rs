@@ -3,6 +3,7 @@
 use proftrace_model::Problems;
 
 use crate::detect::HEAD_BYTES;
+use crate::{Error, Result};
 
 /// Lines of a terminal session that may surround a profile.
 pub const MAX_CHATTER_LINES: usize = 20;
@@ -13,6 +14,15 @@ pub fn whole_lines(head: &str) -> &str {
     // UTF-16 shrinks to half when it is decoded.
     let may_be_cut = head.len() >= HEAD_BYTES / 2 - 2;
     head.rsplit_once('\n').filter(|_| may_be_cut).map_or(head, |(whole, _)| whole)
+}
+
+/// Refuses a text whose lines end in carriage returns alone, which would read as one line.
+pub fn check_line_ends(text: &[u8]) -> Result<()> {
+    let text = text.trim_ascii_end();
+    if !text.contains(&b'\n') && text.contains(&b'\r') {
+        return Err(Error::malformed("its lines end in carriage returns alone; convert it with `tr '\\r' '\\n'`"));
+    }
+    Ok(())
 }
 
 /// Reads `12.5` as 12,500 for three places, exactly. Further digits are dropped.

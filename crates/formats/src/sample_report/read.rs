@@ -1,7 +1,8 @@
 //! Reads either report into a recording. Files and threads follow the samples that use them, so it takes two passes.
 
 use proftrace_model::{
-    DistinctStacks, Event, Format, LocationId, Module, ModuleId, ModuleKind, Recording, Sample, StackEnd, Unit,
+    DistinctStacks, Event, Format, LocationId, Module, ModuleId, ModuleKind, Moment, NO_CPU, Observation, Recording,
+    Sample, StackEnd, Unit,
 };
 use proftrace_symbols::{Binaries, demangle};
 use rustc_hash::FxHashMap;
@@ -51,23 +52,26 @@ pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
     for id in stacks.stacks.ids() {
         recording.profile.add_stack(&mut recording.strings, stacks.stacks[id].iter().copied(), stacks.stacks.end(id));
     }
-    if is_off_cpu {
-        let switch_ins =
-            of_kind(record::CONTEXT_SWITCH).filter(|&switch| get(switch, context_switch::IS_ON).uint() != 0);
-        let switch_ins = switch_ins.filter_map(|switch| {
-            let time = get(switch, context_switch::TIME).int();
-            Some((recording.tasks.thread_at(get(switch, context_switch::TID).int32().into(), time)?, time))
-        });
-        let switch_ins: Vec<_> = switch_ins.collect();
-        crate::perf::add_off_cpu_event(&mut recording, switch_ins);
-    }
     // What hiperf's addresses mean depends on its version, which the report does not state.
     if recording.format == Format::SimpleperfProto {
         let mut binaries = Binaries::new(options.search());
         binaries.track(&recording.profile.modules);
         binaries.name_locations(&mut recording);
     }
+    if is_off_cpu {
+        let switches = of_kind(record::CONTEXT_SWITCH).filter_map(|switch| read_switch(switch, &recording)).collect();
+        crate::perf::add_off_cpu_time(&mut recording, switches);
+    }
     Ok(recording)
+}
+
+fn read_switch(switch: Value<'_>, recording: &Recording) -> Option<Moment> {
+    let time = get(switch, context_switch::TIME).int();
+    let thread = recording.tasks.thread_at(get(switch, context_switch::TID).int32().into(), time)?;
+    // The report does not say whether a thread was preempted.
+    let is_on = get(switch, context_switch::IS_ON).uint() != 0;
+    let observation = if is_on { Observation::SwitchedIn } else { Observation::SwitchedOut { preempted: false } };
+    Some(Moment { thread, time, cpu: NO_CPU, observation })
 }
 
 fn repeated(message: Value<'_>, field: u32) -> impl Iterator<Item = Value<'_>> {
