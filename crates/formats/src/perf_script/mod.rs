@@ -44,7 +44,7 @@ pub fn read(input: &Input, _options: &ReadOptions) -> Result<Recording> {
     let parts: Vec<_> = scan::split(bytes).into_iter().map(|part| (part, OnceLock::new())).collect();
     let (mut merger, mut scanned) = (merge::Merger::new(), Vec::new());
     // Each round merges what the round before it scanned, so one more round ends the work.
-    for round in parts.chunks(4 * rayon::current_num_threads()).chain([&[][..]]) {
+    for round in parts.chunks(2 * rayon::current_num_threads()).chain([&[][..]]) {
         let merge = || scanned.into_iter().for_each(|part| merger.add_part(part));
         let scans = round.par_iter().map(|(part, text)| scan::Part::scan(text.get_or_init(|| decode_text(part))));
         ((), scanned) = rayon::join(merge, || scans.collect());
