@@ -89,11 +89,12 @@ def write_track_events(path: Path) -> None:
 
 
 def main(bench: Bench) -> None:
-    # The last two pack about four times as many events into each byte, and get limits to match.
+    # Compact scheduler data holds five times as many events in each byte, and track events twice as many.
+    # Their limits only guard against regressions.
     cases: list[tuple[str, Callable[[Path], None], float, float]] = [
         ("scheduler", partial(record_scheduler, compact=False), 2, 2.5),
-        ("compact-scheduler", partial(record_scheduler, compact=True), 8, 10),
-        ("track-events", write_track_events, 8, 10),
+        ("compact-scheduler", partial(record_scheduler, compact=True), 12, 9),
+        ("track-events", write_track_events, 7, 5),
     ]
     for name, make, most_time, most_memory in cases:
         trace = bench.input(f"{name}.pftrace", make)

@@ -16,10 +16,11 @@ use super::kernel::Bundles;
 use super::message::field;
 use super::packets::{self, Packet};
 use super::profile::Sampler;
-use super::schema::{chrome_events, packet, sequence_flag, thread_descriptor, trigger};
+use super::schema::{chrome_events, packet, sequence_flag, system_info, thread_descriptor, trigger};
 use super::sequence::{Sequence, count_unresolved};
 use super::threads::{self, Threads};
 use super::track_event::{self, Descriptors, TrackEvents};
+use super::write::RECORDER;
 use super::{gpu, logs, names};
 use crate::Input;
 use crate::protobuf::Fields;
@@ -167,7 +168,11 @@ impl<'a> Reader<'a> {
             MODULE_SYMBOLS => self.sampler.module_symbols.push(message),
             DEOBFUSCATION => self.sampler.deobfuscation.push(message),
             ANDROID_LOG => logs::read_android(message, &mut self.clocks, &mut self.threads, recording),
-            SYSTEM_INFO => self.facts.system_info = message,
+            SYSTEM_INFO => {
+                self.facts.system_info = message;
+                let is_export = field(message, system_info::SERVICE_VERSION).text().starts_with(RECORDER);
+                (self.threads.names_are_final, self.sampler.names_are_final) = (is_export, is_export);
+            }
             TRACE_STATS => self.facts.trace_stats = message,
             FTRACE_STATS => self.facts.add_ftrace_stats(message),
             0 | FTRACE_EVENTS | TRACE_CONFIG | SYNC_MARKER | SERVICE_EVENT | TRACE_UUID | EXTENSION_DESCRIPTOR => {}

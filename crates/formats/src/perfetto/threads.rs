@@ -10,6 +10,8 @@ use super::write::UNKNOWN_TID;
 
 #[derive(Default)]
 pub struct Threads {
+    /// Whether process trees give each thread's last name, as those of an export do.
+    pub names_are_final: bool,
     /// By (tid, pid), the threads whose number another process has too, as happens in sandboxes.
     namesakes: FxHashMap<(Pid, Pid), ThreadId>,
     /// The start times that process trees gave.
@@ -59,8 +61,8 @@ impl Threads {
             let [tid, pid, name] = pick(message, [tree_thread::TID, tree_thread::TGID, tree_thread::NAME]);
             let thread = self.at(tasks, tid.pid(), pid.get(Field::pid), time);
             // The kernel's events follow every renaming, while a tree shows one moment.
-            if tasks.threads[thread].name.is_empty() && thread != ThreadId::UNKNOWN {
-                tasks.threads[thread].name = strings.intern_bytes(name.bytes());
+            if (self.names_are_final || tasks.threads[thread].name.is_empty()) && thread != ThreadId::UNKNOWN {
+                rename(&mut tasks.threads[thread].name, strings.intern_bytes(name.bytes()));
             }
         }
     }

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use hashbrown::HashMap;
 use proftrace_model::trace::{EventHeader, EventTable, KernelPart, KindId, NO_TID, Value};
-use proftrace_model::{Nanos, Problems, StringId, Strings};
+use proftrace_model::{Nanos, Problems, StringId};
 use rustc_hash::FxBuildHasher;
 
 use super::layouts::{Layouts, holds_symbol};
-use crate::bytes::until_nul;
+use super::texts::Texts;
 use crate::perfetto::clocks::GlobalClocks;
 use crate::perfetto::message::{Field, each, field, pick};
 use crate::perfetto::names::FieldType;
@@ -59,25 +59,8 @@ pub struct Decoder<'a> {
     clocks: &'a GlobalClocks,
     plans: HashMap<u32, Plan<'a>, FxBuildHasher>,
     part: KernelPart,
-    texts: Texts<'a>,
+    texts: Texts,
     problems: Problems,
-}
-
-/// Skips checking and copying the names that were seen before, which is nearly all.
-#[derive(Default)]
-struct Texts<'a>(HashMap<&'a [u8], StringId, FxBuildHasher>);
-
-impl<'a> Texts<'a> {
-    #[inline(always)]
-    fn get(&mut self, bytes: &'a [u8], strings: &mut Strings) -> Value {
-        Value::Text(self.0.get(bytes).copied().unwrap_or_else(|| self.add(bytes, strings)))
-    }
-
-    #[cold]
-    fn add(&mut self, bytes: &'a [u8], strings: &mut Strings) -> StringId {
-        let text = until_nul(bytes);
-        *self.0.entry(bytes).or_insert(strings.intern_bytes(text.strip_suffix(b"\n").unwrap_or(text)))
-    }
 }
 
 impl<'a> Decoder<'a> {

@@ -2,6 +2,7 @@
 
 mod bundle;
 mod layouts;
+mod texts;
 
 use proftrace_model::trace::KernelPart;
 use proftrace_model::{Gap, Nanos, Recording};

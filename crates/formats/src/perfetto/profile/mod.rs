@@ -39,6 +39,8 @@ pub struct Sampler<'a> {
     sources: FxHashMap<&'a [u8], Source>,
     /// For each event and CPU, the time and the counter at its last sample.
     last_readings: FxHashMap<(usize, u32), (Nanos, u64)>,
+    /// Whether frames have all the annotations that they should, as those of an export do.
+    pub names_are_final: bool,
     pub module_symbols: Vec<&'a [u8]>,
     pub deobfuscation: Vec<&'a [u8]>,
 }
@@ -133,7 +135,9 @@ impl<'a> Sampler<'a> {
             let named = self.callstacks.frames.iter().map(|frame| frame.0).filter(|frame| !frame.name.is_empty());
             symbols.look_up(named.filter(|frame| frame.line == 0), recording, options);
         }
-        naming::add_stacks(&self.callstacks, &symbols, &Maps::from_packets(&self.deobfuscation), recording, options);
+        let maps = Maps::from_packets(&self.deobfuscation);
+        let annotates = options.perfetto.art_annotations && !self.names_are_final;
+        naming::add_stacks(&self.callstacks, &symbols, &maps, annotates, recording, options);
     }
 
     /// `ModuleSymbols` packets for every frame whose binary is found.

@@ -9,12 +9,12 @@ use super::callstacks::{Callstacks, RawFrame};
 use super::proguard::Maps;
 use super::symbols::{Line, Symbols, name_locations};
 use crate::ReadOptions;
-use crate::perfetto::write::RECORDER;
 
 pub fn add_stacks(
     callstacks: &Callstacks,
     symbols: &Symbols,
     maps: &Maps,
+    annotates: bool,
     recording: &mut Recording,
     options: &ReadOptions,
 ) {
@@ -25,9 +25,6 @@ pub fn add_stacks(
     let locations: Vec<(LocationId, Role)> = callstacks.frames.iter().map(located).collect();
     name_locations(recording, options);
 
-    // The names in an export are final.
-    let is_export = recording.metadata.iter().any(|(_, value)| value.starts_with(RECORDER));
-    let annotates = options.perfetto.art_annotations && !is_export;
     let exported_root = recording.strings.find(CUT_STACK_ROOT);
     let mut tagged: FxHashMap<(LocationId, Tag), LocationId> = FxHashMap::default();
     let mut stack = Vec::new();

@@ -25,7 +25,10 @@ const INVENTED_INTERVAL: Nanos = 1_000_000;
 const AMPLE_LOAD_BIAS: u64 = 1 << 40;
 
 pub fn write(recording: &Recording, out: &mut Output<'_>) -> io::Result<()> {
-    for event in &recording.profile.events {
+    let mut events: Vec<_> = recording.profile.events.iter().enumerate().collect();
+    events.sort_by_key(|(index, _)| Some(*index) != recording.profile.preferred_event);
+    // The rows of a derived event are stretches of time, which a viewer would count as one sample each.
+    for (_, event) in events.into_iter().filter(|(_, event)| !event.derived) {
         let (mut rows, losses): (Vec<_>, Vec<_>) = event.samples.iter().partition(|row| row.weight >= 0);
         rows.sort_by_key(|row| row.time);
         write_event(recording, event, &event.name, &rows, out)?;
