@@ -7,6 +7,9 @@ use proftrace_model::{Arch, BuildId};
 
 use super::{slice_at, string_at};
 
+/// Names may overlap in a file, so copying them whole could take far more memory than the file has bytes.
+const LONGEST_SECTION_NAME: usize = 256;
+
 /// The file header. Numbers are those of the ELF specification.
 #[derive(Clone, Debug, Default)]
 pub struct ElfHeader {
@@ -100,8 +103,12 @@ impl Layout {
         let raw_sections = file.section_headers(endian, bytes).unwrap_or_default();
         let names = file.shstrndx(endian, bytes).ok().and_then(|index| raw_sections.get(index as usize));
         let names = names.and_then(|names| names.data(endian, bytes).ok()).unwrap_or_default();
+        let name = |offset: u32| {
+            let rest = names.get(offset as usize..).unwrap_or_default();
+            String::from_utf8_lossy(string_at(&rest[..rest.len().min(LONGEST_SECTION_NAME)], 0)).into_owned()
+        };
         let section = |raw: &Header::SectionHeader| Section {
-            name: String::from_utf8_lossy(string_at(names, raw.sh_name(endian) as usize)).into_owned(),
+            name: name(raw.sh_name(endian)),
             kind: raw.sh_type(endian).0,
             flags: raw.sh_flags(endian).0,
             address: raw.sh_addr(endian).into(),
