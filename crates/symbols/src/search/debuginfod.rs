@@ -98,6 +98,7 @@ fn agent() -> Agent {
         .timeout_recv_body(Some(DOWNLOAD_TIMEOUT));
     #[cfg(feature = "https")]
     let config = {
+        #[allow(deprecated, reason = "ring lacks only post-quantum key exchange, and builds far faster than aws-lc")]
         let provider = rustls::crypto::ring::default_provider().into();
         config.tls_config(ureq::tls::TlsConfig::builder().unversioned_rustls_crypto_provider(provider).build())
     };

@@ -20,11 +20,20 @@ impl<'a> Walk<'a> {
             if !was_interrupted && binary.starts_threads(linked) {
                 return Err(StackEnd::Whole);
             }
+            let go_function = binary.go_table().and_then(|table| table.functions(&binary.image)?.at(linked));
+            if go_function.is_some_and(|function| function.switches_stack()) {
+                // Unless it is about to switch, its callers are on a goroutine's stack, which was not copied.
+                return self.step_by_frame_pointer().map_err(|_| StackEnd::OutOfBytes);
+            }
             if was_interrupted && let Some(row) = self.row_of_leaf(binary, linked) {
                 let return_address = self.cursor.apply_row(&row)?;
                 return self.check_return_address(return_address, false);
             }
         }
+        self.step_by_frame_pointer()
+    }
+
+    fn step_by_frame_pointer(&mut self) -> Step {
         let abi = self.cursor.abi;
         let record = self.cursor.register(abi.frame_pointer())?;
         // Compilers for 32-bit ARM do not agree on the layout of a frame record.

@@ -10,11 +10,13 @@ use super::{Dwarf, Reader, Unit};
 /// An entry reaches its name in two references, through its origin and its declaration. More allows for dwz.
 const MOST_REFERENCES: u32 = 8;
 
+type LazyUnit<'a> = OnceLock<Option<Box<Unit<'a>>>>;
+
 pub struct Units<'a> {
     pub dwarf: Arc<Dwarf<'a>>,
     supplement: Option<Box<Units<'a>>>,
     /// The offset of each unit, and the unit itself once another has referred to it.
-    all: OnceLock<Vec<(usize, OnceLock<Option<Box<Unit<'a>>>>)>>,
+    all: OnceLock<Vec<(usize, LazyUnit<'a>)>>,
     /// Whether a reference led beyond the part of `.debug_info` that was loaded.
     pub looked_past_end: AtomicBool,
 }
