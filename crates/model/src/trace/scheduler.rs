@@ -183,7 +183,9 @@ impl<'a, Visit: FnMut(StateSpan)> Replay<'a, Visit> {
             return;
         }
         if thread.state == TaskState::Running {
-            let other_cpu = self.cpus[thread.cpu as usize].take_if(|run| run.thread == next && thread.cpu != cpu);
+            let other_cpu = self.cpus[thread.cpu as usize]
+                .take_if(|run| run.thread == next && thread.cpu != cpu)
+                .filter(|run| run.since != time);
             other_cpu.into_iter().for_each(|run| self.report_run(run, thread.cpu, run.last_seen, TaskState::Unknown));
         } else if thread.wake.is_some() && !thread.state.is_runnable() {
             // The wake-up overtook the switch, so the thread never slept.
@@ -203,6 +205,8 @@ impl<'a, Visit: FnMut(StateSpan)> Replay<'a, Visit> {
                 self.report_run(run, cpu, exec, TaskState::Dead);
                 self.report_run(Run { thread: previous, since: exec, ..run }, cpu, time, end_state);
             }
+            // The switches that set the state at a cut all have one time, and are no runs of their own.
+            None if run.since == time => {}
             None => self.report_run(run, cpu, run.last_seen, TaskState::Unknown),
         }
         if self.threads[run.thread.index()].state == TaskState::Running {
@@ -294,9 +298,7 @@ impl<'a, Visit: FnMut(StateSpan)> Replay<'a, Visit> {
         } else if end != Nanos::MAX {
             span.duration = end.saturating_sub(span.time);
         }
-        if span.duration != 0 || span.end_state != TaskState::Unknown {
-            (self.visit)(span);
-        }
+        (self.visit)(span);
     }
 }
 
