@@ -10,9 +10,16 @@ from harness import Bench, run
 
 from suites.profiles import python_work
 
-STEPS = Path(__file__).parents[2] / "crates/proftrace/tests/programs/steps.c"
+PROGRAMS = Path(__file__).parents[2] / "crates/proftrace/tests/programs"
 TRIES = 20
 RUNS = 5
+
+
+def build(bench: Bench, name: str) -> Path:
+    def make(path: Path) -> None:
+        run(["cc", "-O2", "-g", "-pthread", PROGRAMS / f"{name}.c", "-o", path])
+
+    return bench.input(f"diff-{name}", make)
 
 
 def record(bench: Bench, name: str, command: Sequence[str | Path], count: int, *options: str) -> list[Path]:
@@ -41,14 +48,12 @@ def judge(bench: Bench, work: str, outcomes: list[bool], least: float) -> None:
 
 
 def main(bench: Bench) -> None:
-    def compile_steps(path: Path) -> None:
-        run(["cc", "-O2", "-g", STEPS, "-o", path])
-
-    steps = bench.input("steps", compile_steps)
-    same = record(bench, "steps", [steps], 2 * TRIES)
+    steps, waits = build(bench, "steps"), build(bench, "waits")
+    same = record(bench, "steps", [steps, "500", "300"], 2 * TRIES)
     programs = {
         "a C program": same,
         "CPython": record(bench, "cpython", python_work(3), 2 * TRIES),
+        "threads that share a lock, with --wall": record(bench, "mutex", [waits, "mutex"], 2 * TRIES, "--wall"),
     }
     for program, runs in programs.items():
         quiet = [compare(bench, [runs[2 * at]], [runs[2 * at + 1]])[0] == 0 for at in range(TRIES)]
@@ -57,10 +62,10 @@ def main(bench: Bench) -> None:
         quiet = [compare(bench, runs[at : at + RUNS], runs[at + RUNS : at + 2 * RUNS])[0] == 0 for at in range(TRIES)]
         judge(bench, f"{program} against itself, {RUNS} runs a side: nothing marked", quiet, 0.95)
 
-    doubled = record(bench, "steps-doubled", [steps, "120", "120"], TRIES)
+    doubled = record(bench, "steps-doubled", [steps, "500", "600"], TRIES)
     found = ["sort" in compare(bench, [same[at]], [doubled[at]])[1] for at in range(TRIES)]
     judge(bench, "a function that does twice the work, one run a side: marked", found, 0.9)
-    grown = record(bench, "steps-grown", [steps, "156"], TRIES)
+    grown = record(bench, "steps-grown", [steps, "650", "300"], TRIES)
     starts = range(TRIES - RUNS + 1)
     found = ["parse" in compare(bench, same[at : at + RUNS], grown[at : at + RUNS])[1] for at in starts]
     judge(bench, f"a function that does 30% more work, {RUNS} runs a side: marked", found, 0.9)

@@ -91,6 +91,17 @@ fn functions_match_across_rebuilds_and_count_once_in_recursion() {
 }
 
 #[test]
+fn code_without_names_matches_across_a_renamed_program_and_a_newer_library() {
+    let [before, after] = [("old", "libz.so.1.2"), ("new", "libz.so.1.3")].map(|(program, library)| {
+        script(program, 1_000_000, &[(&["inflate", "[unknown]"], 500)])
+            .replace(&format!("inflate (/bin/{program})"), &format!("[unknown] (/lib/{library})"))
+    });
+    let result = with_files(&before, &after).json(&DIFF);
+    assert_eq!(["[old]", "[libz.so]"].map(|name| sides(row(&result, "functions", name))), [[0.5; 2]; 2]);
+    assert_eq!(result["significant_changes"], 0);
+}
+
+#[test]
 fn cost_that_moves_between_callers_shows_as_paths() {
     let result = with_files("a;copy 900\nb;copy 100\n", "a;copy 100\nb;copy 900\n").json(&DIFF);
     assert_eq!(marked(&result, "functions"), ["a", "b"]);

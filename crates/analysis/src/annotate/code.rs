@@ -146,9 +146,13 @@ fn pieces_in(
     });
     let names = Names::new(recording, binaries, module, wanted);
     let piece = |(decoded, bias, hits): (Vec<Decoded>, u64, Vec<(u64, LocationId, Hit)>)| {
-        let container = profile.frames(hits[0].1).last()?.function;
+        let frames = profile.frames(hits.iter().max_by_key(|hit| hit.2.total)?.1);
+        let container = frames.last()?.function;
+        let own_frame = frames.iter().find(|frame| recording.strings[profile.functions[frame.function].name] == *name);
+        let file = &recording.strings[own_frame?.file];
         let is_container = recording.strings[profile.functions[container].name] == *name;
-        let mut instructions: Vec<_> = decoded.into_iter().map(|decoded| names.describe(decoded, bias, name)).collect();
+        let mut instructions: Vec<_> =
+            decoded.into_iter().map(|decoded| names.describe(decoded, bias, name, file)).collect();
         for (address, _, hit) in hits {
             // A caller's address lies inside its call instruction.
             let index = instructions.partition_point(|it| it.0.address <= address).checked_sub(1)?;
@@ -176,8 +180,8 @@ impl Names {
         Self { recording, locations }
     }
 
-    /// Also says whether the instruction came from the function `name`.
-    fn describe(&self, decoded: Decoded, bias: u64, name: &str) -> (Instruction, bool) {
+    /// Also says whether the instruction came from the function `name`. Lines of another file than `file` are left out.
+    fn describe(&self, decoded: Decoded, bias: u64, name: &str, file: &str) -> (Instruction, bool) {
         let Recording { profile, strings, .. } = &self.recording;
         let frames = |address: u64| profile.frames(self.locations[&address.wrapping_sub(bias)]);
         let name_of = |frame: &Frame| &strings[profile.functions[frame.function].name];
@@ -188,7 +192,7 @@ impl Names {
             address: decoded.address,
             text: decoded.text,
             target: target.filter(|&target| Some(target) != here.last().map(name_of)).map(str::to_owned),
-            line: own_frame.map_or(0, |frame| frame.line),
+            line: own_frame.filter(|frame| strings[frame.file] == *file).map_or(0, |frame| frame.line),
             inlined: own_frame.and(here.first()).map(name_of).filter(|&inner| inner != name).map(str::to_owned),
             own: Cost::default(),
             total: Cost::default(),

@@ -20,6 +20,11 @@ fn without_modifiers(event: &str) -> &str {
     split.map_or(event, |(name, _)| name)
 }
 
+/// perf's `cycles` is `cpu-cycles` to simpleperf and `hw-cpu-cycles` to hiperf.
+fn plain_name(event: &str) -> &str {
+    ["hw-", "sw-", "cpu-"].into_iter().fold(without_modifiers(event), str::trim_start_matches)
+}
+
 /// The measure of the named event in a profile whose own choice would be `default`.
 pub fn same_event(profile: &Profile, default: &Measure, name: &str) -> Option<Measure> {
     if default.name(profile) == name {
@@ -51,6 +56,7 @@ pub fn pair_measures(recordings: [&Recording; 2], defaults: [Measure; 2]) -> Res
             let event = &profiles[side].events[defaults[side].events[0]];
             !event.derived && !NOT_CPU_TIME.contains(&event.name.as_str())
         }),
+        _ if plain_name(&names[0]) == plain_name(&names[1]) => true,
         // Folded stacks do not say what they count.
         _ => recordings.iter().any(|recording| recording.format == Format::Folded),
     };

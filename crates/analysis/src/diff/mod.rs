@@ -9,7 +9,7 @@ mod noise;
 mod paths;
 mod timeline;
 
-use proftrace_model::{Problems, Recording, Sampling, Unit, WaitKind};
+use proftrace_model::{Problems, Recording, Sampling, Unit, WALL_EVENT, WaitKind};
 
 pub use self::events::{UnlikeEvents, pair_measures, same_event};
 pub use self::noise::Change;
@@ -64,7 +64,10 @@ impl Comparison {
             facts.elapsed = Some(self.elapsed[side as usize].mean());
         }
         self.slices.add_slices(side, recording);
-        self.thread_states.add_thread_states(side, recording);
+        // Its waits say the same by stack, and its scheduling events show other programs' threads only in glimpses.
+        if !profile.events.iter().any(|event| event.name == WALL_EVENT) {
+            self.thread_states.add_thread_states(side, recording);
+        }
         let Some(measure) = measure else { return facts.problems.merge(recording.problems.clone()) };
         let costs = measure.by_stack(profile);
         (facts.event, facts.sampling) = (measure.name(profile), profile.events[measure.events[0]].sampling);
@@ -82,8 +85,10 @@ impl Comparison {
         let profile = self.unit.map(|unit| {
             let (paths, mut functions) =
                 self.paths.finish(if unit == Unit::Nanoseconds { elapsed } else { f64::INFINITY });
-            let size =
-                |function: &FunctionChange| [function.own, function.total].map(|change| change.difference().abs());
+            let size = |function: &FunctionChange| {
+                let [own, total] = [function.own, function.total].map(|change| change.difference().abs());
+                [if function.own.is_significant() { own } else { 0.0 }, total]
+            };
             functions.sort_by(|a, b| size(b).partial_cmp(&size(a)).unwrap_or(std::cmp::Ordering::Equal));
             ProfileDifference { unit, paths, functions }
         });
@@ -120,7 +125,7 @@ fn typical_period(recording: &Recording, measure: &Measure, costs: &StackCosts) 
 pub struct ProfileDifference {
     pub unit: Unit,
     pub paths: Paths,
-    /// Every function of either side, the largest change in own cost first.
+    /// Every function of either side, first those whose own cost changed, then by the change in total.
     pub functions: Vec<FunctionChange>,
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use proftrace_model::{Function, FunctionId, Id, Recording, StringId, Strings, Table, WaitKind};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::names::{library_name, only_program, stable_name};
 use super::noise::{Change, Judge, Reading, Summary};
@@ -38,6 +38,7 @@ pub struct FunctionChange {
 #[derive(Clone, Debug)]
 pub struct Paths {
     pub names: Strings,
+    kernel_names: FxHashSet<StringId>,
     pub nodes: Table<NodeId, PathNode>,
 }
 
@@ -49,6 +50,10 @@ impl Paths {
             up.take_while(|&node| node != NodeId::ROOT).map(|node| &self.names[self.nodes[node].name]).collect();
         names.reverse();
         names
+    }
+
+    pub fn is_in_kernel(&self, name: &str) -> bool {
+        self.names.find(name).is_some_and(|name| self.kernel_names.contains(&name))
     }
 
     /// The paths at which a change arises, as opposed to those that only pass one on from a callee.
@@ -74,7 +79,11 @@ pub struct PathsBuilder {
 impl Default for PathsBuilder {
     fn default() -> Self {
         Self {
-            paths: Paths { names: Strings::default(), nodes: vec![PathNode::default()].into() },
+            paths: Paths {
+                names: Strings::default(),
+                kernel_names: FxHashSet::default(),
+                nodes: vec![PathNode::default()].into(),
+            },
             by_name: FxHashMap::default(),
             seen: FxHashMap::default(),
             program: None,
@@ -111,14 +120,15 @@ impl PathsBuilder {
 
     fn name(&mut self, recording: &Recording, function: &Function, is_in_program: bool) -> StringId {
         let (spelling, names) = (&recording.strings[function.name], &mut self.paths.names);
-        *self.seen.entry(spelling.to_owned()).or_insert_with(|| {
-            match library_name(recording.profile.modules[function.module].name()) {
-                _ if !function.unnamed => names.intern(&stable_name(spelling)),
-                Some(library) => names.intern(&format!("[{library}]")),
-                None if is_in_program => *self.program.get_or_insert_with(|| names.intern(spelling)),
-                None => names.intern(spelling),
-            }
-        })
+        let module = &recording.profile.modules[function.module];
+        let name = *self.seen.entry(spelling.to_owned()).or_insert_with(|| match library_name(module.name()) {
+            _ if !function.unnamed => names.intern(&stable_name(spelling)),
+            Some(library) => names.intern(&format!("[{library}]")),
+            None if is_in_program => *self.program.get_or_insert_with(|| names.intern(spelling)),
+            None => names.intern(spelling),
+        });
+        self.paths.kernel_names.extend(module.is_kernel().then_some(name));
+        name
     }
 
     /// A function that calls itself, or a piece split off from itself, stays in one node.
@@ -156,7 +166,7 @@ impl PathsBuilder {
     pub fn finish(mut self, longest_scale: f64) -> (Paths, Vec<FunctionChange>) {
         let name_count = self.paths.names.iter().len();
         let outermost = self.outermost(name_count);
-        let Paths { names, nodes } = &mut self.paths;
+        let Paths { names, nodes, .. } = &mut self.paths;
         let blank = |count| vec![[Summary::default(); 2]; count];
         let [mut node_own, mut node_total] = [blank(nodes.len()), blank(nodes.len())];
         let [mut function_own, mut function_total] = [blank(name_count), blank(name_count)];

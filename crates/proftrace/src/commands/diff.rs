@@ -71,25 +71,26 @@ impl Diff {
             let is_input = runs.iter().flatten().any(|run| run.canonicalize().is_ok_and(|run| run == svg));
             ensure!(!is_input, "{}: the flame graph would replace a recording", svg.display());
         }
-        let difference = self.compare(&runs)?;
+        let mut difference = self.compare(&runs)?;
+        if let Some(path) = &self.svg {
+            let profile = difference.profile.as_ref().context("a flame graph needs stacks or slices on both sides")?;
+            output::write_to(Some(path), |out| Ok(write_flame_graph(&self.report(&difference), profile, out)?))?;
+            // Slices that became stacks only for the picture must not change the verdict.
+            difference
+                .profile
+                .take_if(|_| self.input.event.is_none() && difference.sides[0].event == trace::SLICE_EVENT);
+        }
         if let (Some(Threshold::Time(_)), Some(profile)) = (self.threshold, &difference.profile) {
             ensure!(
                 profile.unit == Unit::Nanoseconds,
                 "the event is no time, so give --threshold as a share, such as 5%"
             );
         }
-        let report = DiffReport {
-            difference: &difference,
-            names: [display_name(&self.before), display_name(&self.after)],
-            limit: if self.limit == 0 { usize::MAX } else { self.limit },
-            all: self.all,
+        let printed = if self.svg.as_deref() == Some(Path::new("-")) {
+            Ok(())
+        } else {
+            output::print(&self.report(&difference), self.json)
         };
-        if let Some(path) = &self.svg {
-            let profile = difference.profile.as_ref().context("a flame graph needs stacks or slices on both sides")?;
-            output::write_to(Some(path), |out| Ok(write_flame_graph(&report, profile, out)?))?;
-        }
-        let printed =
-            if self.svg.as_deref() == Some(Path::new("-")) { Ok(()) } else { output::print(&report, self.json) };
         let mut failures = difference.regressions();
         failures.retain(|regression| self.threshold.is_some_and(|threshold| threshold.is_passed_by(regression)));
         for failure in failures.iter().take(MOST_REGRESSIONS_TOLD) {
@@ -97,6 +98,15 @@ impl Diff {
         }
         // A reader that stopped early must not turn a regression into a success.
         if failures.is_empty() { printed.map(|()| 0) } else { Ok(1) }
+    }
+
+    fn report<'a>(&self, difference: &'a Difference) -> DiffReport<'a> {
+        DiffReport {
+            difference,
+            names: [display_name(&self.before), display_name(&self.after)],
+            limit: if self.limit == 0 { usize::MAX } else { self.limit },
+            all: self.all,
+        }
     }
 
     /// Holds at most two recordings at a time.

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use proftrace_analysis::diff::{Change, FunctionChange, ProfileDifference, SpanChange};
+use proftrace_analysis::NodeId;
+use proftrace_analysis::diff::{Change, FunctionChange, Paths, ProfileDifference, SpanChange};
 use proftrace_model::Unit;
 
 use super::{DiffReport, amount, origins, relative, sentence, signed};
@@ -66,13 +67,20 @@ impl DiffReport<'_> {
                 last_cells: own.into_iter().chain([shorten(&function.name, NAME_WIDTH).into_owned()]).collect(),
             }
         };
-        let rows = |is_wait: bool| profile.functions.iter().filter(move |row| row.is_wait == is_wait).map(row);
+        // Every wait passes through the same dozen kernel functions, which would crowd out the program's own.
+        let hides_kernel = !self.all && profile.functions.iter().any(|function| function.is_wait);
+        let is_shown = |function: &&FunctionChange| {
+            !hides_kernel || function.own.is_significant() || !profile.paths.is_in_kernel(&function.name)
+        };
+        let rows = |is_wait: bool| {
+            profile.functions.iter().filter(move |row| row.is_wait == is_wait).filter(is_shown).map(row)
+        };
         self.write_table("Waits", &["Wait"], unit, rows(true), out)?;
         self.write_table("Functions, with what they call", &[">Self change", "Function"], unit, rows(false), out)?;
         let paths = origins(profile).into_iter().map(|(node, change)| Row {
             change,
             is_significant: true,
-            last_cells: vec![end_of_path(&profile.paths.path(node))],
+            last_cells: vec![end_of_path(&profile.paths, node)],
         });
         self.write_table("Call paths where the changes arise", &["Path"], unit, paths, out)
     }
@@ -105,7 +113,11 @@ impl DiffReport<'_> {
     }
 }
 
-fn end_of_path(names: &[&str]) -> String {
+fn end_of_path(paths: &Paths, node: NodeId) -> String {
+    let mut names = paths.path(node);
+    if names.last().is_some_and(|last| !paths.is_in_kernel(last)) {
+        names.retain(|name| !paths.is_in_kernel(name));
+    }
     let mut shown = Vec::new();
     let mut width = 0;
     for name in names.iter().rev().map(|name| shorten(name, PATH_WIDTH / 2)) {
