@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness import Bench, run
-
 from suites.profiles import python_work
 
 PROGRAMS = Path(__file__).parents[2] / "crates/proftrace/tests/programs"

@@ -4,7 +4,6 @@ import tempfile
 from pathlib import Path
 
 from harness import Bench, megabytes, run
-
 from suites.profiles import PERF_RECORD, go_build_profile, python_work
 
 
