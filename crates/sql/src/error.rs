@@ -76,13 +76,17 @@ impl Error {
             let length = if span.end.line == span.start.line { span.end.column } else { 0 };
             Place::new(sql, span.start.line, span.start.column, length.saturating_sub(span.start.column))
         });
+        if place.as_ref().is_some_and(|place| place.text.chars().nth(place.column - 1) == Some('"')) {
+            message.push_str("; text goes in single quotes");
+        }
         Self::Sql { message, place }
     }
 }
 
 fn cause(error: &DataFusionError) -> String {
     let message = error.find_root().message();
-    message.trim_end().to_owned()
+    // Before this sentence stands the same at length, once for each signature of the function.
+    message[message.find("No function matches").unwrap_or(0)..].trim_end().to_owned()
 }
 
 impl From<DataFusionError> for Error {

@@ -1,4 +1,4 @@
-//! The functions and comparisons that queries written for Perfetto rely on.
+//! The functions that queries written for Perfetto rely on.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -6,15 +6,13 @@ use std::sync::Arc;
 use arrow::array::AsArray;
 use arrow::compute::kernels::cmp;
 use arrow::datatypes::{DataType, Field, FieldRef, Int64Type};
-use datafusion::common::{DFSchema, Result, ScalarValue, exec_err, internal_err, plan_err};
-use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
+use datafusion::common::{Result, ScalarValue, exec_err, internal_err, plan_err};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::type_coercion::binary::type_union_resolution;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ExprSchemable, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
-    Volatility, cast, create_udf, when,
+    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    create_udf, when,
 };
-use datafusion::sql::sqlparser::ast::BinaryOperator;
 use proftrace_model::trace::{Arg, ArgSetId, Value};
 use proftrace_model::{Id, Nanos, Strings};
 
@@ -181,21 +179,5 @@ impl Hash for ExtractArg {
 impl std::fmt::Debug for ExtractArg {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         out.write_str(self.name())
-    }
-}
-
-/// Lets a truth value be compared with a number, as in `is_main_thread = 1`.
-#[derive(Debug)]
-pub struct TruthAsNumber;
-
-impl ExprPlanner for TruthAsNumber {
-    fn plan_binary_op(&self, mut expr: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
-        if matches!(expr.op, BinaryOperator::Eq | BinaryOperator::NotEq) && matches!(expr.right, Expr::Literal(..)) {
-            let types = (expr.left.get_type(schema), expr.right.get_type(schema));
-            if let (Ok(DataType::Boolean), Ok(DataType::Int64)) = types {
-                expr.left = cast(expr.left, DataType::Int64);
-            }
-        }
-        Ok(PlannerResult::Original(expr))
     }
 }

@@ -6,6 +6,7 @@
 //!
 //! A query runs on one thread, which makes the order of its rows and its sums of floats repeatable.
 
+mod arithmetic;
 mod catalog;
 mod cell;
 mod column;

@@ -21,11 +21,12 @@ use tokio::runtime::{self, Runtime};
 
 use crate::catalog::Catalog;
 use crate::source::Source;
-use crate::{Cell, Error, Result, dialect, functions, span_join, window};
+use crate::{Cell, Error, Result, arithmetic, dialect, functions, span_join, window};
 
 /// Asked now and then while a query runs. The query ends with [`Error::Stopped`] once it says so.
 pub type Stop<'a> = &'a dyn Fn() -> bool;
 
+const MAX_REPAIRS: usize = 100;
 const STOP_INTERVAL: Duration = Duration::from_millis(50);
 
 /// The tables of some recordings, and the views and tables that statements add. Threads can share it.
@@ -96,11 +97,15 @@ impl Session {
             .with_config(config)
             .with_runtime_env(environment.expect("nothing can fail without a disk"))
             .with_table_factories(Default::default())
+            .with_type_planner(Arc::new(arithmetic::Planner))
             .with_file_formats(Vec::new())
             .with_relation_planners(vec![Arc::new(span_join::Planner { many_files: sources.len() > 1 })]);
-        state.expr_planners().get_or_insert_default().push(Arc::new(functions::TruthAsNumber));
+        state.expr_planners().get_or_insert_default().push(Arc::new(arithmetic::Planner));
         let context = SessionContext::new_with_state(state.build());
-        functions::all(&sources).into_iter().for_each(|function| context.register_udf(function));
+        functions::all(&sources)
+            .into_iter()
+            .chain(arithmetic::all())
+            .for_each(|function| context.register_udf(function));
         window::all().into_iter().for_each(|function| context.register_udwf(function));
 
         let (catalog, schemas) = (Arc::new(Catalog::new(sources, names_files)), MemoryCatalogProvider::new());
@@ -165,12 +170,13 @@ impl Session {
         let state = self.context.state();
         let plan =
             |statement: &Statement| state.statement_to_plan(parser::Statement::Statement(statement.clone().into()));
-        let mut planned = plan(&statement).await;
-        let is_ungrouped = planned.as_ref().is_err_and(|error| error.to_string().contains("GROUP BY"));
-        if is_ungrouped && dialect::allow_ungrouped_columns(&mut statement) {
-            planned = plan(&statement).await.or(planned);
+        let mut repairs = 0;
+        loop {
+            match plan(&statement).await {
+                Err(error) if repairs < MAX_REPAIRS && dialect::repair(&mut statement, &error) => repairs += 1,
+                planned => return planned.map_err(|error| Error::of_planner(&error, sql)),
+            }
         }
-        planned.map_err(|error| Error::of_planner(&error, sql))
     }
 }
 

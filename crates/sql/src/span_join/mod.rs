@@ -11,13 +11,11 @@ use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast};
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, TableFactor};
-use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::parser::Parser;
 
 use crate::catalog::FILE_COLUMN;
 use run::{Output, Side, SpanJoin};
 
-const NAME: &str = "span_join";
+pub const NAME: &str = "span_join";
 const USAGE: &str = "span_join takes two tables or subqueries, and then any columns that must be equal";
 
 #[derive(Debug)]
@@ -37,16 +35,13 @@ impl RelationPlanner for Planner {
             }
             other => return Ok(RelationPlanning::Original(Box::new(other))),
         };
-        let mut arguments = call.args.into_iter().map(|argument| match argument {
-            FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(expr),
-            _ => None,
-        });
-        let inputs = [
-            Input::plan(arguments.next().flatten(), "left", context)?,
-            Input::plan(arguments.next().flatten(), "right", context)?,
-        ];
+        let mut arguments = call.args.into_iter();
+        let inputs =
+            [Input::plan(arguments.next(), "left", context)?, Input::plan(arguments.next(), "right", context)?];
         let key = |argument| match argument {
-            Some(ast::Expr::Identifier(name)) => Ok(context.normalize_ident(name)),
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(ast::Expr::Identifier(name))) => {
+                Ok(context.normalize_ident(name))
+            }
             _ => plan_err!("{USAGE}"),
         };
         let mut keys = arguments.map(key).collect::<Result<Vec<_>>>()?;
@@ -69,18 +64,16 @@ struct Input {
 }
 
 impl Input {
-    fn plan(argument: Option<ast::Expr>, side: &str, context: &mut dyn RelationPlannerContext) -> Result<Self> {
-        let (name, relation) = match argument {
-            Some(ast::Expr::Identifier(name)) => {
-                let relation = Parser::new(&GenericDialect).try_with_sql(&name.to_string())?.parse_table_factor()?;
-                (context.normalize_ident(name), relation)
-            }
-            Some(ast::Expr::Subquery(subquery)) => {
-                (side.to_owned(), TableFactor::Derived { lateral: false, subquery, alias: None, sample: None })
-            }
+    /// The dialect has turned the name of a table into a subquery of that name.
+    fn plan(argument: Option<FunctionArg>, side: &str, context: &mut dyn RelationPlannerContext) -> Result<Self> {
+        let (name, rows) = match argument {
+            Some(FunctionArg::Named { name, arg, .. }) => (context.normalize_ident(name), arg),
+            Some(FunctionArg::Unnamed(rows)) => (side.to_owned(), rows),
             _ => return plan_err!("{USAGE}"),
         };
-        Ok(Self { name, plan: context.plan(relation)? })
+        let FunctionArgExpr::Expr(ast::Expr::Subquery(subquery)) = rows else { return plan_err!("{USAGE}") };
+        let plan = context.plan(TableFactor::Derived { lateral: false, subquery, alias: None, sample: None })?;
+        Ok(Self { name, plan })
     }
 
     fn column(&self, name: &str) -> Result<(Expr, &DataType)> {

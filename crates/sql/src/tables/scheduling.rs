@@ -61,6 +61,8 @@ pub struct States {
     duration: Vec<Nanos>,
     thread: Vec<ThreadId>,
     state: Vec<TaskState>,
+    end_state: Vec<TaskState>,
+    woken: Vec<bool>,
     /// Running: the CPU. Blocked: the function. Otherwise the waker.
     detail: Vec<u32>,
     /// Blocked: whether it waited for I/O. Otherwise whether an interrupt woke it.
@@ -91,6 +93,8 @@ fn states(source: &Source) -> &States {
             states.duration.push(span.duration);
             states.thread.push(span.thread);
             states.state.push(span.state);
+            states.end_state.push(span.end_state);
+            states.woken.push(span.woken);
             states.detail.push(detail);
             states.flag.push(flag);
         });
@@ -114,6 +118,12 @@ pub fn thread_state(name: &str, _: &[Arc<Source>]) -> Table {
              `t` (stopped) or `P` (parked)",
             |p, row| states(p).state[row].name(),
         ),
+        text("end_state", "The state that followed; null at lost data and at the end of the trace", |p, row| {
+            states(p).end_state[row].name()
+        }),
+        column("woken", "Whether a wake-up made it runnable, as opposed to losing the CPU", |p, row| {
+            states(p).woken[row]
+        }),
         column("io_wait", "Whether the kernel said that it waited for I/O", move |p, row| {
             blocked(p, row).is_some_and(|(_, io_wait)| io_wait)
         }),

@@ -1,26 +1,28 @@
 //! Parses SQL, and turns what Perfetto's users write for SQLite into what DataFusion knows.
 
-use std::ops::ControlFlow;
+mod repair;
+mod rewrite;
 
-use datafusion::sql::sqlparser::ast::{
-    Expr, GroupByExpr, Ident, Query, SelectItem, SetExpr, Statement, VisitMut, VisitorMut, visit_expressions_mut,
-};
+use datafusion::sql::sqlparser::ast::{Expr, Statement};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
-use crate::functions::SHARED_VALUE;
+pub use repair::repair;
+
 use crate::{Error, Result};
 
-/// Far above what people write. A chain of operators nests as deep as it is long, and all of that is recursed over.
-const MAX_TOKENS: usize = 100_000;
+/// A chain of operators nests as deep as it is long, and the engine recurses over all of it.
+const MAX_OPERATORS: usize = 1000;
+const CHAINING_WORDS: [&str; 12] =
+    ["and", "or", "xor", "is", "in", "like", "ilike", "glob", "union", "except", "intersect", "join"];
 
 pub fn parse(sql: &str) -> Result<Vec<Statement>> {
     let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location();
     let mut tokens = tokens.map_err(|error| Error::of_parser(error.into(), sql))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-    if tokens.len() > MAX_TOKENS {
-        return Err(Error::plain(format!("the query has more than {MAX_TOKENS} words and signs")));
+    if longest_chain(&tokens) > MAX_OPERATORS {
+        return Err(Error::plain("the query is nested too deeply; shorten its longest chain of operators or unions"));
     }
     let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(translate(tokens)?);
     let mut statements = Vec::new();
@@ -29,11 +31,26 @@ pub fn parse(sql: &str) -> Result<Vec<Statement>> {
         if parser.peek_token_ref().token == Token::EOF {
             return Ok(statements);
         }
-        statements.push(parser.parse_statement().map_err(|error| Error::of_parser(error, sql))?);
+        let mut statement = parser.parse_statement().map_err(|error| Error::of_parser(error, sql))?;
+        rewrite::rewrite(&mut statement);
+        statements.push(statement);
         if parser.peek_token_ref().token != Token::EOF {
             parser.expect_token(&Token::SemiColon).map_err(|error| Error::of_parser(error, sql))?;
         }
     }
+}
+
+/// The most operators and joins in one statement, as a bound on how deep it nests. Lists of values count for nothing.
+fn longest_chain(tokens: &[TokenWithSpan]) -> usize {
+    let nests = |pair: &&[TokenWithSpan]| match (&pair[0].token, &pair[1].token) {
+        (Token::Comma, Token::Minus) => false,
+        (_, Token::Comma | Token::Period | Token::LParen | Token::RParen) => false,
+        (_, Token::Number(..) | Token::SingleQuotedString(_)) => false,
+        (_, word @ Token::Word(_)) => CHAINING_WORDS.iter().any(|chaining| is_word(word, chaining)),
+        _ => true,
+    };
+    let statements = tokens.split(|token| token.token == Token::SemiColon);
+    statements.map(|tokens| tokens.windows(2).filter(nests).count()).max().unwrap_or(0)
 }
 
 /// Whether the text ends with a semicolon that is in no string or comment.
@@ -99,66 +116,6 @@ fn glob_as_regex(glob: &str) -> String {
     regex + "$"
 }
 
-/// SQLite lets `select name, sum(dur) ... group by utid` through, and picks any row's name. This allows the same where
-/// all the rows of a group agree, and makes it an error where they do not. Returns whether anything changed.
-pub fn allow_ungrouped_columns(statement: &mut Statement) -> bool {
-    let mut visitor = Ungrouped { changed: false };
-    _ = statement.visit(&mut visitor);
-    visitor.changed
-}
-
-struct Ungrouped {
-    changed: bool,
-}
-
-impl VisitorMut for Ungrouped {
-    type Break = ();
-
-    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
-        let SetExpr::Select(select) = &mut *query.body else { return ControlFlow::Continue(()) };
-        let groups = match &select.group_by {
-            GroupByExpr::Expressions(groups, _) if !groups.is_empty() => groups,
-            _ => return ControlFlow::Continue(()),
-        };
-        let is_grouped = |text: &str| groups.iter().any(|group| group.to_string().eq_ignore_ascii_case(text));
-        let mut taken: Vec<Ident> = Vec::new();
-        for (position, item) in (1..).zip(&mut select.projection) {
-            let (column, alias) = match item.clone() {
-                SelectItem::UnnamedExpr(column) => (column, None),
-                SelectItem::ExprWithAlias { expr, alias } => (expr, Some(alias)),
-                _ => continue,
-            };
-            let name = match &column {
-                Expr::Identifier(name) => name,
-                Expr::CompoundIdentifier(path) => &path[path.len() - 1],
-                _ => continue,
-            };
-            let alias = alias.unwrap_or_else(|| match taken.contains(name) {
-                true => Ident::with_quote('"', column.to_string()),
-                false => name.clone(),
-            });
-            taken.push(alias.clone());
-            let spellings = [column.to_string(), alias.to_string(), i32::to_string(&position)];
-            let Some(shared) = shared_value(&column).filter(|_| !spellings.iter().any(|text| is_grouped(text))) else {
-                continue;
-            };
-            if matches!(column, Expr::CompoundIdentifier(_)) {
-                _ = visit_expressions_mut(&mut query.order_by, |expr| {
-                    if *expr == column {
-                        *expr = Expr::Identifier(alias.clone());
-                    }
-                    ControlFlow::<()>::Continue(())
-                });
-            }
-            *item = SelectItem::ExprWithAlias { expr: shared, alias };
-            self.changed = true;
-        }
-        ControlFlow::Continue(())
-    }
-}
-
-fn shared_value(column: &Expr) -> Option<Expr> {
-    let name = column.to_string().replace('\'', "''");
-    let call = format!("{SHARED_VALUE}(min({column}), max({column}), '{name}')");
-    Parser::new(&GenericDialect).try_with_sql(&call).ok()?.parse_expr().ok()
+fn parse_expr(text: &str) -> Option<Expr> {
+    Parser::new(&GenericDialect).try_with_sql(text).ok()?.parse_expr().ok()
 }

@@ -1,0 +1,53 @@
+"""Turns native columns into a data frame."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from typing import TYPE_CHECKING, Any
+
+import numpy
+import pandas
+
+if TYPE_CHECKING:
+    from .._native import Column, Events
+
+
+def build_frame(events: Events, table: int, split_markers: bool) -> pandas.DataFrame:
+    # A binary trace names the items of an array `load[0]`, and text `load0`.
+    columns = [
+        (re.sub(r"\[(\d+)\]$", r"\1", name), _array(data)) for name, data in events.columns(table, split_markers)
+    ]
+    (index_name, times), *fields = columns
+    if len(times) == 0:
+        return pandas.DataFrame()
+    frame = pandas.DataFrame(_with_whole_arrays(dict(fields)), copy=False)
+    frame.index = pandas.Index(times, name=index_name, copy=False)
+    return frame
+
+
+def _array(column: Column) -> Any:
+    numpy_type, data, objects = column
+    values = numpy.frombuffer(data, numpy_type)
+    if objects is None:
+        return values
+    if all(isinstance(item, str) for item in objects):
+        # This gives the type that the installed pandas uses for text.
+        texts = pandas.Series([*objects, ""]).array
+        return texts.take(values, allow_fill=True)
+    return numpy.array([*objects, None], dtype=object)[values]
+
+
+def _with_whole_arrays(fields: dict[str, Any]) -> dict[str, Any]:
+    """Puts the items of each array side by side. One that is shorter in some rows than in others ends in zeros."""
+    arranged: dict[str, Any] = {}
+    for name, values in fields.items():
+        arranged.setdefault(name, values)
+        if not re.fullmatch(r".*\D0", name):
+            continue
+        for item in itertools.takewhile(fields.__contains__, (f"{name[:-1]}{index}" for index in itertools.count(1))):
+            items = fields[item]
+            if values.dtype == "int64" and items.dtype == "float64" and (numpy.nan_to_num(items) % 1 == 0).all():
+                items = numpy.nan_to_num(items).astype("int64")
+            arranged[item] = items
+    return arranged

@@ -1,0 +1,121 @@
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use proftrace_analysis::{Measure, Weight, trace};
+use proftrace_formats::{self as formats, Input, ReadOptions, pprof};
+use proftrace_model::{self as model, Severity};
+use proftrace_report::{Info, Trust, write_flame_graph};
+use proftrace_sql::Session;
+use pyo3::exceptions::{PyOSError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+
+use crate::FormatError;
+use crate::table::Table;
+
+#[pyclass(frozen, module = "proftrace._native")]
+pub struct Recording {
+    pub model: Arc<model::Recording>,
+    session: OnceLock<Session>,
+}
+
+impl Recording {
+    fn new(model: model::Recording) -> Self {
+        Self { model: Arc::new(model), session: OnceLock::new() }
+    }
+
+    fn session(&self) -> &Session {
+        self.session.get_or_init(|| Session::new(self.model.clone()))
+    }
+}
+
+fn failure(error: formats::Error, name: &str) -> PyErr {
+    match &error {
+        // Given the number, Python picks the class, such as FileNotFoundError.
+        formats::Error::Io(cause) if let Some(number) = cause.raw_os_error() => {
+            PyOSError::new_err((number, cause.kind().to_string(), name.to_owned()))
+        }
+        _ => FormatError::new_err(format!("{name}: {error}")),
+    }
+}
+
+fn read(bytes: &[u8], options: &ReadOptions) -> formats::Result<model::Recording> {
+    formats::read(&Input::from_bytes(bytes.to_vec())?, options)
+}
+
+#[pymethods]
+impl Recording {
+    #[staticmethod]
+    fn open(py: Python<'_>, path: PathBuf, sympaths: Vec<PathBuf>) -> PyResult<Self> {
+        let opened = py.detach(|| formats::open(&path, &ReadOptions { sympaths, ..ReadOptions::default() }));
+        opened.map(Self::new).map_err(|error| failure(error, &path.to_string_lossy()))
+    }
+
+    #[staticmethod]
+    fn read(py: Python<'_>, bytes: PyBackedBytes, name: &str, sympaths: Vec<PathBuf>) -> PyResult<Self> {
+        let opened = py.detach(|| read(&bytes, &ReadOptions { sympaths, ..ReadOptions::default() }));
+        opened.map(Self::new).map_err(|error| failure(error, name))
+    }
+
+    #[staticmethod]
+    fn merge(py: Python<'_>, profiles: Vec<PyBackedBytes>) -> PyResult<Self> {
+        py.detach(|| {
+            let mut merged = model::Recording::new(model::Format::Pprof);
+            for profile in &profiles {
+                merged.merge_profile(&read(profile, &ReadOptions::default()).map_err(|error| failure(error, "pprof"))?);
+            }
+            Ok(Self::new(merged))
+        })
+    }
+
+    fn query(&self, py: Python<'_>, sql: &str) -> PyResult<Table> {
+        Table::run(py, |stop| self.session().query(sql, stop))
+    }
+
+    fn table(&self, py: Python<'_>, name: &str) -> PyResult<Table> {
+        Table::run(py, |stop| self.session().table(name, stop))
+    }
+
+    fn table_names(&self, py: Python<'_>) -> Vec<String> {
+        py.detach(|| self.session().table_names().to_vec())
+    }
+
+    /// As `proftrace info` prints it.
+    fn info(&self, py: Python<'_>, json: bool) -> String {
+        py.detach(|| match Info::new(&self.model) {
+            info if json => serde_json::to_string(&info).expect("its keys are text"),
+            info => info.to_string(),
+        })
+    }
+
+    fn problems(&self, damage_only: bool) -> Vec<String> {
+        let at_least = if damage_only { Severity::Damage } else { Severity::Warning };
+        Trust::new(&self.model.problems, at_least).lines().collect()
+    }
+
+    fn flame_graph(&self, py: Python<'_>, title: &str, event: Option<&str>) -> PyResult<String> {
+        py.detach(|| {
+            let has_only_slices = self.model.profile.events.is_empty() && self.model.trace.slice_count() > 0;
+            let with_slices = (has_only_slices || event == Some(trace::SLICE_EVENT)).then(|| {
+                let mut copy = model::Recording::clone(&self.model);
+                trace::add_slice_event(&mut copy);
+                copy
+            });
+            let recording = with_slices.as_ref().unwrap_or(&self.model);
+            let measure = Measure::choose(&recording.profile, event, Weight::Period);
+            let measure = measure.map_err(|error| PyValueError::new_err(format!("{title}: {error}")))?;
+            let mut svg = Vec::new();
+            write_flame_graph(recording, &measure, title, &mut svg)?;
+            Ok(String::from_utf8_lossy(&svg).into_owned())
+        })
+    }
+
+    fn pprof(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
+        if self.model.profile.events.is_empty() {
+            return Err(PyValueError::new_err("it holds no samples"));
+        }
+        let mut bytes = Vec::new();
+        py.detach(|| pprof::write(&self.model, &mut bytes))?;
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,60 @@
+import io
+
+import pytest
+from matplotlib import pyplot
+from proftrace import plot, trappy
+
+
+@pytest.fixture(autouse=True)
+def figures_render():
+    yield
+    for number in pyplot.get_fignums():
+        pyplot.figure(number).savefig(io.BytesIO(), format="png")
+    pyplot.close("all")
+
+
+def legend(axes):
+    return [text.get_text() for text in axes.get_legend().get_texts()]
+
+
+def test_a_signal_is_the_same_from_a_frame_a_table_and_a_counter(recording, trace_path):
+    sources = [
+        (trappy.FTrace(trace_path), "cpu_frequency:frequency"),
+        (recording, "cpu_frequency:state"),
+        (recording, "cpufreq"),
+    ]
+    for trace, name in sources:
+        [line] = plot.signal(trace, name).lines
+        assert line.get_xydata().round(6).tolist() == [[0, 500_000], [4, 2_000_000]]
+    figure = trappy.LinePlot(
+        trappy.FTrace(trace_path, "run"), signals=["cpu_idle:state"], filters={"cpu_id": [1]}
+    ).view()
+    assert (legend(figure.axes[0]), list(figure.axes[0].lines[0].get_ydata())) == (["run cpu_id 1"], [1, -1])
+
+
+def test_tasks_are_cut_to_the_window(trace_path):
+    axes = plot.tasks(trappy.FTrace(trace_path, window=(1, 7)))
+    assert legend(axes) == ["my app (10)", "_$worker$ (20)"]
+    boxes = [[path.get_extents() for path in bars.get_paths()] for bars in axes.collections]
+    spans = [sorted((box.x0, box.x1, round(box.y0 + 0.4)) for box in task) for task in boxes]
+    assert spans == [[(1, 3, 0), (5, 7, 0)], [(3, 5, 0), (6, 7, 1)]]
+
+
+def test_residency(recording):
+    assert plot.residency(recording, "frequency").loc[0].to_dict() == {500_000: 4, 2_000_000: 6}
+    assert plot.residency(recording, "frequency", active=True).loc[0].to_dict() == {500_000: 4, 2_000_000: 5}
+    assert plot.residency(recording, "idle").loc[1].to_dict() == {-1: 4, 1: 6}
+    assert [bar.get_width() for bar in plot.frequency_residency(recording).patches] == [4, 6]
+    assert legend(plot.idle_residency(recording)) == ["active", "state 1"]
+
+
+def test_latency(recording):
+    waits = plot.latencies(recording)
+    assert waits[["tid", "dur", "cause"]].to_numpy().tolist() == [
+        [10, 500_000_000, "wake-up"],
+        [20, 10**9, "preemption"],
+    ]
+    assert legend(plot.latency(recording)) == ["preemption", "wake-up"]
+    assert list(plot.latency(recording, only=["my app"], cumulative=True).lines[0].get_xdata()) == [500]
+    with pytest.raises(ValueError, match="nobody"):
+        plot.latency(recording, only=["nobody"])

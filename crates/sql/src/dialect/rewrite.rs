@@ -1,0 +1,84 @@
+//! Changes that every statement gets.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{
+    Expr, FunctionArg, FunctionArgExpr, FunctionArgOperator, FunctionArguments, Ident, SelectItem, SetExpr, Statement,
+    TableFactor, VisitMut, VisitorMut,
+};
+
+use super::parse_expr;
+use crate::arithmetic::{NARROW, WIDEN};
+use crate::span_join;
+
+pub fn rewrite(statement: &mut Statement) {
+    if let Statement::Query(query) = statement {
+        name_results(&mut query.body);
+    }
+    _ = statement.visit(&mut Rewrite);
+}
+
+/// Names each computed column as it was written, `dur / 2`, where DataFusion would say `sched.dur / Int64(2)`.
+fn name_results(mut body: &mut SetExpr) {
+    while let SetExpr::SetOperation { left, .. } = body {
+        body = left;
+    }
+    let SetExpr::Select(select) = body else { return };
+    for item in &mut select.projection {
+        if let SelectItem::UnnamedExpr(expr) = item
+            && !matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
+        {
+            *item = SelectItem::ExprWithAlias { alias: Ident::with_quote('"', expr.to_string()), expr: expr.clone() };
+        }
+    }
+}
+
+struct Rewrite;
+
+impl VisitorMut for Rewrite {
+    type Break = ();
+
+    /// The planner looks up only the tables that stand in a `from`, so the sides of `span_join` become subqueries.
+    fn pre_visit_table_factor(&mut self, relation: &mut TableFactor) -> ControlFlow<()> {
+        if let TableFactor::Table { name, args: Some(call), .. } = relation
+            && name.to_string().eq_ignore_ascii_case(span_join::NAME)
+        {
+            for side in call.args.iter_mut().take(2) {
+                if let FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Identifier(name))) = side
+                    && let Some(rows) = parse_expr(&format!("(select * from {name})"))
+                {
+                    let (arg, operator) = (FunctionArgExpr::Expr(rows), FunctionArgOperator::RightArrow);
+                    *side = FunctionArg::Named { name: name.clone(), arg, operator };
+                }
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+        if let Expr::Function(function) = expr
+            && function.name.to_string().eq_ignore_ascii_case("sum")
+            && let Some(term) = only_argument(&mut function.args)
+        {
+            wrap(term, WIDEN);
+            wrap(expr, NARROW);
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+fn only_argument(arguments: &mut FunctionArguments) -> Option<&mut Expr> {
+    let FunctionArguments::List(list) = arguments else { return None };
+    let [FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))] = &mut *list.args else { return None };
+    Some(argument)
+}
+
+/// Makes an expression the argument of a function. It keeps its place in the text, for errors to point at.
+fn wrap(expr: &mut Expr, function: &str) {
+    if let Some(Expr::Function(mut call)) = parse_expr(&format!("{function}(0)"))
+        && let Some(argument) = only_argument(&mut call.args)
+    {
+        std::mem::swap(argument, expr);
+        *expr = Expr::Function(call);
+    }
+}
