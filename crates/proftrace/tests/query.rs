@@ -275,7 +275,7 @@ fn many_files_join_within_each_file_and_a_bad_one_is_listed() {
     assert_eq!(run("select ret, extra from my_event"), "ret,extra\n-11,\nnone,1\n");
     assert_eq!(run("select count(*) as n from span_join(slice, sched) where name = 'draw'"), "n\n8\n");
     assert_eq!(as_json(&scratch, &["runs/a.txt", "select distinct file from sched"]), json!([{"file": "runs/a.txt"}]));
-    assert!(scratch.fail(&["query", "none/*.txt", "select 1"]).contains("no file matches"));
+    assert!(scratch.fail(&["query", "none/*.txt", "select 1"]).contains("none/*.txt"));
 }
 
 #[test]

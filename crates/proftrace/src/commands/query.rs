@@ -17,7 +17,7 @@ const NOT_BUILT: &str = "this build leaves out SQL and Parquet; build it again w
 #[derive(Debug, clap::Args)]
 #[command(override_usage = "proftrace query [OPTIONS] <FILE>... [SQL]")]
 pub struct Query {
-    /// Profiles, traces or patterns such as 'runs/**/*.pftrace', and then the SQL. Without SQL, it is read from a
+    /// Profiles, traces, folders or patterns such as 'runs/**/*.pftrace', and then the SQL. Without SQL, it is read from a
     /// prompt or from standard input
     #[arg(value_name = "FILE", required_unless_present = "schema")]
     arguments: Vec<PathBuf>,

@@ -18,10 +18,6 @@ fn samples(part: &Part) -> &Samples {
     &part.profile.events[part.index].samples
 }
 
-fn event_lengths(source: &Source) -> Vec<usize> {
-    source.profile.events.iter().map(|event| event.samples.len()).collect()
-}
-
 /// Innermost first, with whether each frame is inlined.
 fn frames(source: &Source, stack: StackId) -> impl DoubleEndedIterator<Item = (Frame, bool)> {
     source.profile.stacks[stack].iter().flat_map(|&id| {
@@ -74,7 +70,10 @@ pub fn sample(name: &str, _: &[Arc<Source>]) -> Table {
             (labels != LabelSetId::default()).then(|| p.key(labels.index()))
         }),
     ]);
-    Table::in_parts(name, "Samples, each with its thread and its innermost function.", event_lengths, columns)
+    let about = "Samples, each with its thread and its innermost function. A row of a derived event, such as `wall`, \
+                 is a stretch of time that starts at `ts` and lasts `weight`.";
+    let lengths = |source: &Source| source.profile.events.iter().map(|event| event.samples.len()).collect();
+    Table::in_parts(name, about, lengths, columns)
 }
 
 pub struct StackFrame {
@@ -170,7 +169,15 @@ pub fn perf_sample(name: &str, _: &[Arc<Source>]) -> Table {
             Some(p.key(callsites(p).of_stack[samples(p).stack[row].index()]? as usize))
         }),
     ]);
-    Table::in_parts(name, "The rows of `sample`, in Perfetto's form.", event_lengths, columns)
+    let lengths = |source: &Source| {
+        source.profile.events.iter().map(|event| if event.derived { 0 } else { event.samples.len() }).collect()
+    };
+    Table::in_parts(
+        name,
+        "The samples in Perfetto's form, without events that are derived from others.",
+        lengths,
+        columns,
+    )
 }
 
 pub fn callsite(name: &str, _: &[Arc<Source>]) -> Table {

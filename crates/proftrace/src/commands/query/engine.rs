@@ -14,7 +14,7 @@ use rayon::prelude::*;
 
 use super::{Format, Query, prompt};
 use crate::input::{InputOptions, display_name};
-use crate::output;
+use crate::{files, output};
 
 /// Outside the prompt, Ctrl-C ends the whole program.
 const NEVER: Stop<'static> = &|| false;
@@ -56,7 +56,7 @@ impl Query {
     }
 
     fn open(&self, sql: Option<&str>) -> Result<Session> {
-        let paths = expand_patterns(&self.arguments)?;
+        let paths = files::expand(&self.arguments)?;
         let named = |path: &Path, recording| (path.to_string_lossy().into_owned(), Arc::new(recording));
         if let [path] = &*paths {
             let recording = self.input.load(path)?;
@@ -83,26 +83,6 @@ impl Query {
         }
         Ok(Session::of_files(files))
     }
-}
-
-/// Expands what the shell has not. A file that is named twice counts once.
-fn expand_patterns(arguments: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let mut paths = Vec::new();
-    for argument in arguments {
-        let Some(pattern) = argument.to_str().filter(|text| text.contains(['*', '?', '[']) && !argument.exists())
-        else {
-            paths.push(argument.clone());
-            continue;
-        };
-        let before = paths.len();
-        for path in glob::glob(pattern).with_context(|| pattern.to_owned())? {
-            paths.extend(Some(path?).filter(|path| !path.is_dir()));
-        }
-        ensure!(paths.len() > before, "no file matches {pattern}");
-    }
-    let mut seen = std::collections::HashSet::new();
-    paths.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
-    Ok(paths)
 }
 
 /// Loading has told of damage already.
