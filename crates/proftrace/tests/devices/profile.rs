@@ -134,3 +134,22 @@ fn an_empty_result_is_a_failure_with_its_cause() {
     assert_has(&rig.fail(&["android", "profile", "-p", "-n", "NAME"]), &["no running process has NAME"]);
     assert_eq!(rig.snapshot(), found);
 }
+
+#[test]
+#[ignore = "needs root and the device rig"]
+fn simpleperf_waits_for_an_app_until_it_starts_or_ctrl_c() {
+    let rig = Rig::new();
+    rig.install("com.late", "debuggable", &[]);
+    let found = rig.snapshot();
+    let flags = ["-n", "com.late", "-d", "1000", "-f", "1000", "--sympath", "."];
+    assert_has(
+        &profile(&rig, "never", &flags, &[]).until(RECORDING).signal("INT").finish(1),
+        &["nothing was captured"],
+    );
+    assert!(files(&rig, "never").is_empty());
+
+    let running = profile(&rig, "late", &flags, &[]).until(RECORDING);
+    rig.start_busy_process("com.late");
+    assert_has(&running.finish(0), &["start it now", "heavy"]);
+    assert_eq!(rig.snapshot(), found);
+}

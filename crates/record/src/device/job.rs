@@ -16,6 +16,8 @@ const FAST_POLL: Duration = Duration::from_millis(50);
 const START_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a recorder that nobody waits for gets to write its file.
 const SHUT_DOWN_TIMEOUT: Duration = Duration::from_secs(10);
+/// The status of a recorder that was stopped before it had anything to record.
+const ENDED_BY_SIGTERM: u32 = 128 + 15;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum StopSignal {
@@ -65,6 +67,9 @@ impl Recorder<'_> {
             other => other,
         })?;
         let status = end.status.map_or("it was killed, or the device restarted".into(), |it| format!("status {it}"));
+        if end.bytes == 0 && end.status == Some(ENDED_BY_SIGTERM) && link.controls.is_stopped() {
+            return Err(Error::Cancelled);
+        }
         if end.bytes == 0 {
             return Err(Error::Failed(format!("{} recorded nothing ({status}): {}", self.name, excerpt(&end.log))));
         }

@@ -68,12 +68,14 @@ impl ProfileFiles {
             fullest = folder.join(name);
             save(&fullest, |out| out.write_all(&trace))?;
         }
-        if !is_perfetto && fullest != raw_path {
-            untold_problems = recording.problems.clone();
-        }
         if has_stacks(&recording) && (!is_perfetto || fullest != raw_path) {
             let named = Input::from_bytes(trace).and_then(|it| proftrace_formats::read(&it, &naming.plain_options()));
-            recording = named.map_err(unreadable)?;
+            let original = std::mem::replace(&mut recording, named.map_err(unreadable)?);
+            if !is_perfetto && fullest != raw_path {
+                for problem in original.problems.iter().filter(|it| recording.problems.count(&it.kind) == 0) {
+                    untold_problems.add(problem.severity, &problem.kind, problem.count, || problem.message.clone());
+                }
+            }
         }
         Ok(Self { profiles: write_profiles(folder, recording)?, fullest, untold_problems })
     }

@@ -12,6 +12,13 @@ use crate::device::{Error, Link, Result, Saved};
 
 /// What Perfetto takes when a config states no rate.
 const DEFAULT_FREQUENCY: &str = "10";
+const WAITING: &str = "Waiting for";
+
+enum Target {
+    Flags(Vec<String>),
+    /// The package of an app that has no process yet.
+    FutureApp(String),
+}
 
 pub(super) fn record(session: &Session<'_>, config: &TraceConfig, destination: Destination) -> Result<Saved> {
     let link = session.link;
@@ -23,10 +30,20 @@ pub(super) fn record(session: &Session<'_>, config: &TraceConfig, destination: D
         (_, frequency) => ["-f".to_owned(), frequency.unwrap_or_else(|| DEFAULT_FREQUENCY.to_owned())],
     });
     command.extend(["-e".to_owned(), events(config)?.join(",")]);
-    command.extend(target(link, config)?);
     let duration = config.duration();
     if let Some(duration) = duration {
         command.extend(["--duration".to_owned(), duration.as_secs_f64().to_string()]);
+    }
+    match target(link, config)? {
+        Target::Flags(flags) => command.extend(flags),
+        Target::FutureApp(package) => {
+            link.note(format!("{package} is not running yet; start it now."));
+            // simpleperf can wait for an app too, but cannot be stopped while it does.
+            let wait =
+                format!("echo {WAITING} \"$0\"; until pidof \"$0\" >/dev/null; do sleep 0.02; done; exec \"$@\"");
+            command.splice(..0, ["sh".to_owned(), "-c".to_owned(), wait, package.clone()]);
+            command.extend(["--app".to_owned(), package]);
+        }
     }
     // simpleperf would clear this itself, and leave it so.
     let hardening = Key::property("security.perf_harden");
@@ -34,7 +51,7 @@ pub(super) fn record(session: &Session<'_>, config: &TraceConfig, destination: D
         settings::change(session, &[(hardening, "0")])?;
     }
     // It creates its file once it has found its target.
-    let is_ready = |log: &str| Ok(log.contains("Waiting for") || link.shell(&format!("[ -e {output} ]"))?.succeeded);
+    let is_ready = |log: &str| Ok(log.contains(WAITING) || link.shell(&format!("[ -e {output} ]"))?.succeeded);
     let signal = StopSignal::Terminate;
     let recorder =
         Recorder { name: "simpleperf", command, input: &[], output: &output, signal, duration, is_ready: &is_ready };
@@ -61,10 +78,10 @@ fn events(config: &TraceConfig) -> Result<Vec<String>> {
 }
 
 /// One app is profiled with its own rights, and is waited for. Other processes must be running, and within reach.
-fn target(link: &Link<'_>, config: &TraceConfig) -> Result<Vec<String>> {
+fn target(link: &Link<'_>, config: &TraceConfig) -> Result<Target> {
     let (names, mut pids) = (config.values(path::TARGET_NAME), config.values(path::TARGET_PID));
     if names.is_empty() && pids.is_empty() {
-        return Ok(vec!["-a".to_owned()]);
+        return Ok(Target::Flags(vec!["-a".to_owned()]));
     }
     let (running, mut packages, mut absent) = (processes::list(link)?, BTreeSet::new(), Vec::new());
     for name in &names {
@@ -86,10 +103,10 @@ fn target(link: &Link<'_>, config: &TraceConfig) -> Result<Vec<String>> {
             if !is_root && let Some(refusal) = app::profiling_refusal(link, package)? {
                 return Err(Error::Failed(refusal));
             }
-            if !absent.is_empty() {
-                link.note(format!("{package} is not running yet; start it now."));
+            if !running.iter().any(|process| app::package_of(&process.name) == package) {
+                return Ok(Target::FutureApp(package.to_owned()));
             }
-            return Ok(vec!["--app".to_owned(), package.to_owned()]);
+            return Ok(Target::Flags(vec!["--app".to_owned(), package.to_owned()]));
         }
         [_, ..] if !is_root => {
             let cure = "profile them one by one, or run `adb root`";
@@ -107,5 +124,5 @@ fn target(link: &Link<'_>, config: &TraceConfig) -> Result<Vec<String>> {
     }
     pids.sort();
     pids.dedup();
-    Ok(vec!["-p".to_owned(), pids.join(",")])
+    Ok(Target::Flags(vec!["-p".to_owned(), pids.join(",")]))
 }
