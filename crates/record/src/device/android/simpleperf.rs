@@ -45,10 +45,10 @@ pub(super) fn record(session: &Session<'_>, config: &TraceConfig, destination: D
             command.extend(["--app".to_owned(), package]);
         }
     }
-    // simpleperf would clear this itself, and leave it so.
-    let hardening = Key::property("security.perf_harden");
-    if !hardening.read_or_empty(link)?.is_empty() {
-        settings::change(session, &[(hardening, "0")])?;
+    // simpleperf would clear this itself, and leave it so. If it cannot be set, simpleperf says whether that matters.
+    match settings::change(session, &[(Key::property("security.perf_harden"), "0")]) {
+        Ok(()) | Err(Error::Failed(_)) => {}
+        Err(error) => return Err(error),
     }
     // It creates its file once it has found its target.
     let is_ready = |log: &str| Ok(log.contains(WAITING) || link.shell(&format!("[ -e {output} ]"))?.succeeded);
