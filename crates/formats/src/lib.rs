@@ -32,6 +32,8 @@ pub use input::{Input, decode_text};
 pub struct ReadOptions {
     /// Folders that hold the recorded binaries or their debug information.
     pub sympaths: Vec<PathBuf>,
+    /// Whether each tier that V8 compiled of a function is a function of its own.
+    pub jit_tiers: bool,
     pub perfetto: perfetto::Options,
 }
 

@@ -29,6 +29,9 @@ pub struct InputOptions {
     /// Count inlined code as part of the function that it was inlined into
     #[arg(long)]
     no_inline: bool,
+    /// Show the tiers that V8 compiled of one function apart, under V8's own names
+    #[arg(long)]
+    jit_tiers: bool,
     /// Keep only this process, by number or name (repeatable)
     #[arg(long, visible_alias = "pid", value_name = "PID|NAME")]
     process: Vec<String>,
@@ -102,7 +105,8 @@ impl InputOptions {
         if let Some(missing) = self.sympath.iter().find(|folder| !folder.exists()) {
             bail!("the --sympath folder {} does not exist", missing.display());
         }
-        let options = ReadOptions { sympaths: self.sympath.clone(), ..ReadOptions::default() };
+        let options =
+            ReadOptions { sympaths: self.sympath.clone(), jit_tiers: self.jit_tiers, ..ReadOptions::default() };
         let mut recording = proftrace_formats::open(path, &options)?;
         let selection = Selection { window: self.window(&recording)?, threads: self.threads(&recording)? };
         recording.narrow(&selection);

@@ -1,6 +1,7 @@
 //! Shows results: reports for the terminal and as JSON, folded stacks and flame graphs.
 
 pub mod annotate;
+mod browser;
 pub mod diff;
 mod flame_graph;
 mod folded;
@@ -13,6 +14,7 @@ mod trust;
 pub mod units;
 mod wall;
 
+pub use browser::BrowserReport;
 pub use flame_graph::write_flame_graph;
 pub use folded::write_folded;
 pub use info::Info;

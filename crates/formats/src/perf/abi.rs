@@ -163,6 +163,10 @@ pub mod feature {
     pub const HIPERF_STACK_TABLE: u32 = 197;
     pub const LAST_OF_HIPERF: u32 = 198;
     pub const PROFTRACE_SYMBOLS: u32 = 250;
+    pub const PROFTRACE_JIT: u32 = 251;
+    /// `perf inject` crashes on a feature bit that it does not know. So these have no bit, and in a finished file of
+    /// proftrace their entries always follow the others in the table of sections.
+    pub const WITHOUT_BITS: [u32; 2] = [PROFTRACE_SYMBOLS, PROFTRACE_JIT];
 
     pub fn is_known(id: u32) -> bool {
         matches!(
@@ -171,6 +175,7 @@ pub mod feature {
                 | SIMPLEPERF_FILE..=SIMPLEPERF_INIT_MAP
                 | HIPERF_FILES_SYMBOL..=LAST_OF_HIPERF
                 | PROFTRACE_SYMBOLS
+                | PROFTRACE_JIT
         )
     }
 }

@@ -183,7 +183,8 @@ impl<'a> PerfFile<'a> {
 
     fn read_features(&mut self, file: &'a [u8], table: &[u8], problems: &mut Problems) {
         let mut table = Cursor::new(table, self.endian);
-        for id in self.header.feature_ids() {
+        let is_own = self.is_own;
+        for id in self.header.feature_ids().chain(feature::WITHOUT_BITS.into_iter().filter(|_| is_own)) {
             match Section::parse(&mut table).and_then(|section| section.of(file)) {
                 Some(content) => _ = self.features.insert(id, content.into()),
                 None => problems.damage("missing_sections", 1, || {

@@ -2,13 +2,16 @@
 //!
 //! The reader and the recorder both replay records through a [`Machine`], so an address means the same to both.
 
+use std::ops::Deref;
+
 use proftrace_model::{
     Arch, BuildId, Module, ModuleId, ModuleKind, Nanos, Pid, Placement, ProcessId, Recording, Tasks, ThreadId,
 };
 use proftrace_symbols::{AddressSpace, Mapping, Region};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::abi::context;
+use super::jit::{Generated, Traces};
 use super::sample::Mode;
 use super::sideband::{Change, Mmap};
 
@@ -17,15 +20,34 @@ pub const VDSO_PATH: &str = "[vdso]";
 /// simpleperf sets this bit on JIT code, whose symbols have run-time addresses.
 const PROT_JIT_SYMFILE: u32 = 0x4000;
 
+/// The mappings of one process.
+#[derive(Default)]
+pub struct ProcessSpace {
+    process: ProcessId,
+    mappings: AddressSpace,
+}
+
+impl Deref for ProcessSpace {
+    type Target = AddressSpace;
+
+    fn deref(&self) -> &AddressSpace {
+        &self.mappings
+    }
+}
+
 #[derive(Default)]
 pub struct Machine {
     /// Build ids that the file lists apart from its mappings.
     build_ids: FxHashMap<String, BuildId>,
     has_two_vdsos: bool,
-    spaces: FxHashMap<ProcessId, AddressSpace>,
+    spaces: FxHashMap<ProcessId, ProcessSpace>,
     kernel_modules: AddressSpace,
     kernel: ModuleId,
-    nothing: AddressSpace,
+    nothing: ProcessSpace,
+    /// The modules that are plain memory, in which a runtime may generate code.
+    memory: FxHashSet<ModuleId>,
+    pub(super) traces: Traces,
+    pub(super) generated: Generated,
 }
 
 impl Machine {
@@ -36,6 +58,13 @@ impl Machine {
             has_two_vdsos: arch == Some(Arch::X86_64),
             ..Self::default()
         }
+    }
+
+    /// The machine that this program runs on, for records that arrive as they happen.
+    pub fn live(arch: Option<Arch>) -> Self {
+        let mut machine = Self::new(arch, []);
+        machine.traces.is_live = true;
+        machine
     }
 
     /// Applies a record. Call it in the order of time. For a mapping, it returns the module.
@@ -56,8 +85,9 @@ impl Machine {
                 let creator = thread_of(tasks, task.parent_pid, task.parent_tid, time);
                 let thread = tasks.start_thread(task.tid.into(), Some(task.pid.into()), time, Some(creator));
                 if task.pid == task.tid {
-                    let inherited = self.space(tasks.threads[creator].process).fork();
-                    self.spaces.insert(tasks.threads[thread].process, inherited);
+                    let [parent, child] = [creator, thread].map(|thread| tasks.threads[thread].process);
+                    *self.space_mut(child) = self.space(parent).fork();
+                    self.traces.note_fork(parent, child, task.pid);
                 }
             }
             Change::Exit(task) => {
@@ -72,6 +102,8 @@ impl Machine {
     fn map(&mut self, recording: &mut Recording, mmap: &Mmap, time: Nanos) -> ModuleId {
         let module = self.module_of(mmap);
         let (kind, Placement { start, end, file_offset }) = (module.kind, module.placement);
+        // Runtimes that never make memory both writable and executable map a nameless file twice.
+        let is_memory = kind == ModuleKind::Anonymous || module.path.starts_with("/memfd:");
         let module = recording.profile.modules.intern(module);
         let mapping =
             Mapping { start, end, module_address: if kind == ModuleKind::File { file_offset } else { start }, module };
@@ -80,7 +112,10 @@ impl Machine {
             ModuleKind::KernelModule => self.kernel_modules.map(mapping, time),
             _ => {
                 let main_thread = thread_of(&mut recording.tasks, mmap.pid, mmap.pid, time);
-                self.space_mut(recording.tasks.threads[main_thread].process).map(mapping, time);
+                let process = recording.tasks.threads[main_thread].process;
+                self.space_mut(process).map(mapping, time);
+                self.memory.extend(is_memory.then_some(module));
+                self.traces.note_mapping(process, mmap, is_memory);
             }
         }
         module
@@ -127,17 +162,17 @@ impl Machine {
         }
     }
 
-    pub fn space(&self, process: ProcessId) -> &AddressSpace {
+    pub fn space(&self, process: ProcessId) -> &ProcessSpace {
         self.spaces.get(&process).unwrap_or(&self.nothing)
     }
 
-    pub fn space_mut(&mut self, process: ProcessId) -> &mut AddressSpace {
-        self.spaces.entry(process).or_default()
+    fn space_mut(&mut self, process: ProcessId) -> &mut AddressSpace {
+        &mut self.spaces.entry(process).or_insert_with(|| ProcessSpace { process, ..ProcessSpace::default() }).mappings
     }
 
     /// The address space of the process that had that number at that time.
     #[inline]
-    pub fn space_at(&self, tasks: &Tasks, pid: i32, time: Nanos) -> &AddressSpace {
+    pub fn space_at(&self, tasks: &Tasks, pid: i32, time: Nanos) -> &ProcessSpace {
         tasks
             .thread_at(pid.into(), time)
             .map_or(&self.nothing, |main_thread| self.space(tasks.threads[main_thread].process))
@@ -145,7 +180,7 @@ impl Machine {
 
     /// Calls `visit` with the module and its own address for each frame of a call chain, leaf first.
     #[inline]
-    pub fn locate(&self, space: &AddressSpace, time: Nanos, chain: &[u64], mut visit: impl FnMut(ModuleId, u64)) {
+    pub fn locate(&self, space: &ProcessSpace, time: Nanos, chain: &[u64], mut visit: impl FnMut(ModuleId, u64)) {
         let (mut mode, mut is_return_address) = (Mode::User, false);
         // Neighbouring frames mostly lie in one mapping.
         let mut recent: Option<Region> = None;
@@ -166,7 +201,8 @@ impl Machine {
                     if !recent.as_ref().is_some_and(|region| region.contains(address, time)) {
                         recent = space.find(address, time);
                     }
-                    (recent.as_ref().map(|region| region.mapping), ModuleId::UNKNOWN)
+                    let mapping = recent.as_ref().map(|region| region.mapping);
+                    (self.generated_code(space, mapping, address, time).or(mapping), ModuleId::UNKNOWN)
                 }
                 Mode::Kernel => (self.kernel_modules.find(address, time).map(|region| region.mapping), self.kernel),
                 Mode::Foreign => (None, ModuleId::UNKNOWN),
@@ -176,6 +212,20 @@ impl Machine {
                 None => visit(fallback, address),
             }
         }
+    }
+
+    /// The generated code at an address, unless the mapping `beneath` it shows a file.
+    #[inline]
+    fn generated_code(
+        &self,
+        space: &ProcessSpace,
+        beneath: Option<Mapping>,
+        address: u64,
+        time: Nanos,
+    ) -> Option<Mapping> {
+        let may_hold =
+            !self.generated.is_empty() && beneath.is_none_or(|mapping| self.memory.contains(&mapping.module));
+        may_hold.then(|| self.generated.find(space.process, address, time))?
     }
 }
 

@@ -15,7 +15,7 @@ use super::machine::{Machine, thread_of};
 use super::merge::Merger;
 use super::sideband::{Change, Mmap, Sideband};
 use super::symbol_files::{self, SymbolFile};
-use super::{features, losses, simpleperf, waiting};
+use super::{features, jit, losses, simpleperf, waiting};
 use crate::tracepoint::RawSample;
 use crate::{Error, Input, ReadOptions, Result, tracepoint};
 
@@ -53,6 +53,7 @@ pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
     }
     let mut has_content = file.events.list.iter().map(|event| !event.attr.is_dummy());
     recording.profile.events.retain(|event| has_content.next() == Some(true) || !event.samples.is_empty());
+    machine.generated.name_locations(&mut recording, options.jit_tiers);
     name_locations(&file, options, &binaries, &mut recording);
     account_for_waiting(&file, &index.sideband, &mut recording);
     Ok(recording)
@@ -100,6 +101,7 @@ pub fn reconstruct(
     for files in [&stored_symbols, &generated] {
         symbol_files::provide(files, &recording.profile.modules, &mut binaries);
     }
+    jit::load(input, options, (file, index), &mut machine, &mut binaries, recording);
     (machine, binaries)
 }
 

@@ -129,7 +129,10 @@ impl FileWriter {
     /// A data size of 0 is how perf, too, marks a file that is not finished.
     fn write_header(&mut self, data_size: u64, features: &Features) -> io::Result<()> {
         let mut bits = [0_u64; 4];
-        features.keys().for_each(|&id| bits[id as usize / 64] |= 1 << (id % 64));
+        features
+            .keys()
+            .filter(|id| !feature::WITHOUT_BITS.contains(id))
+            .for_each(|&id| bits[id as usize / 64] |= 1 << (id % 64));
         let sizes = [FILE_HEADER_BYTES, ATTR_BYTES as u64 + SECTION_BYTES];
         let sections = [self.attrs.offset, self.attrs.size, self.data.offset, data_size, 0, 0];
         let words = sizes.into_iter().chain(sections).chain(bits).flat_map(u64::to_le_bytes);

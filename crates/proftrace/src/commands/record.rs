@@ -164,7 +164,7 @@ impl Record {
     }
 }
 
-fn describe(Progress { elapsed, samples, bytes }: Progress) -> String {
+pub fn describe(Progress { elapsed, samples, bytes }: Progress) -> String {
     format!(
         "{} samples in {}, {}",
         units::count(samples),

@@ -144,6 +144,11 @@ impl<'a> Recorder<'a> {
         Ok(Self { settings, session, pipeline, signals, workload, started, start_time, backup })
     }
 
+    /// Names processes by `role_of`, which is asked whenever one of their threads takes a name.
+    pub fn name_processes(&mut self, role_of: fn(i32) -> Option<String>) {
+        self.pipeline.role_of = role_of;
+    }
+
     /// Records until the target ends, the duration is over or a signal asks for a stop, and completes the file.
     pub fn run(mut self, mut show: impl FnMut(Progress)) -> Result<Outcome> {
         let stop = self.record(&mut show).and_then(|stop| self.drain_the_rest().and(Ok(stop)));
@@ -157,7 +162,7 @@ impl<'a> Recorder<'a> {
             if let (Stop::DurationOver | Stop::Signal(_), Some(workload)) = (&stop, &mut workload) {
                 workload.ask_to_stop(matches!(stop, Stop::Signal(libc::SIGINT)))?;
             }
-            Ok((stop, pipeline.finish(span)?))
+            Ok((stop, pipeline.finish(span, settings.clock)?))
         });
         let (stop, bytes) = finished.map_err(|cause| {
             // The program's own work may matter more than its profile, so it runs to its end.

@@ -7,7 +7,7 @@ use std::ops::Range;
 use proftrace_formats::perf::abi::{feature, record, sample};
 use proftrace_formats::perf::{
     Attr, ChainUnwinder, Change, Events, Features, FileWriter, Machine, Mmap, Mode, Record, SampleRecord, Sideband,
-    Trailer, VDSO_PATH, Words, encode, name_and_encode,
+    Trailer, VDSO_PATH, Words, encode, jit, name_and_encode,
 };
 use proftrace_model::{BuildId, ModuleKind, Nanos, Problems, Recording, Severity, StackEnd};
 use proftrace_symbols::{Binaries, Image, SearchOptions};
@@ -16,6 +16,7 @@ use rustc_hash::FxHashMap;
 use super::blocked::{self, Poller};
 use super::outside_wakers::OutsideWakers;
 use super::session::Loss;
+use super::settings::ClockId;
 use super::{host, procfs};
 
 const NOTICEABLE_PERCENT: f64 = 1.0;
@@ -38,6 +39,8 @@ pub struct Pipeline {
     pub poller: Option<Poller>,
     pub outside_wakers: Option<OutsideWakers>,
     pub samples: u64,
+    /// Gives a running process a better name than the kernel has for it.
+    pub role_of: fn(i32) -> Option<String>,
 }
 
 impl Pipeline {
@@ -45,7 +48,7 @@ impl Pipeline {
         Self {
             writer,
             recording: Recording { problems, ..Recording::default() },
-            machine: Machine::new(host::arch(), []),
+            machine: Machine::live(host::arch()),
             binaries: Binaries::new(SearchOptions { recorded_here: true, ..SearchOptions::default() }),
             unwinder: ChainUnwinder::default(),
             chain: Vec::new(),
@@ -54,6 +57,7 @@ impl Pipeline {
             poller: None,
             outside_wakers: None,
             samples: 0,
+            role_of: |_| None,
         }
     }
 
@@ -75,6 +79,7 @@ impl Pipeline {
     }
 
     pub fn add(&mut self, events: &Events, record: &Record<'_>) -> io::Result<()> {
+        let mut role = None;
         let rewritten = match record.kind {
             record::SAMPLE => self.add_sample(events, record).is_some(),
             _ => match Sideband::parse(record, events) {
@@ -83,6 +88,9 @@ impl Pipeline {
                     true
                 }
                 Ok(Some(sideband)) => {
+                    if let Change::Comm { pid, exec: false, .. } = sideband.change {
+                        role = (self.role_of)(pid).map(|name| (pid, name, sideband.trailer));
+                    }
                     if let Change::Lost { count, .. } = sideband.change {
                         *self.reported_losses.entry(sideband.trailer.cpu.unwrap_or(0)).or_default() += count;
                     }
@@ -96,6 +104,9 @@ impl Pipeline {
         };
         if !rewritten {
             self.writer.encoder().out.extend_from_slice(record.bytes);
+        }
+        if let Some((pid, name, trailer)) = role {
+            self.writer.encoder().comm(pid, pid, &name, &trailer);
         }
         self.flush_if_full()
     }
@@ -228,7 +239,7 @@ impl Pipeline {
     }
 
     /// Names every sampled address, completes the file and returns its size.
-    pub fn finish(mut self, span: Range<Nanos>) -> io::Result<u64> {
+    pub fn finish(mut self, span: Range<Nanos>, clock: ClockId) -> io::Result<u64> {
         self.writer.flush()?;
         self.recording.span = Some(span);
         self.recording.problems.warn("unreadable_waits", self.poller.map_or(0, |poller| poller.refusals), || {
@@ -237,7 +248,13 @@ impl Pipeline {
         let profile = &self.recording.profile;
         let sampled: BTreeSet<_> = profile.locations.iter().map(|location| location.module).collect();
         let build_ids = encode::build_id_feature(sampled.into_iter().map(|module| &profile.modules[module]));
+        let is_monotonic = clock == ClockId::MONOTONIC;
+        let generated = jit::save(&self.machine, &mut self.binaries, &mut self.recording, is_monotonic, clock.now())?;
         let symbols = name_and_encode(&mut self.recording, &self.binaries)?;
-        self.writer.finish(Features::from([(feature::BUILD_ID, build_ids), (feature::PROFTRACE_SYMBOLS, symbols)]))
+        self.writer.finish(Features::from([
+            (feature::BUILD_ID, build_ids),
+            (feature::PROFTRACE_SYMBOLS, symbols),
+            (feature::PROFTRACE_JIT, generated),
+        ]))
     }
 }

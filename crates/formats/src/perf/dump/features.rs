@@ -31,7 +31,7 @@ const NAMES: [(u32, &[&str]); 4] = [
         "hiperf_files_symbol", "hiperf_workloader_cmd", "hiperf_record_time", "hiperf_cpu_off", "hiperf_hm_devhost",
         "hiperf_stack_table", "hiperf_add_counter",
     ]),
-    (feature::PROFTRACE_SYMBOLS, &["proftrace_symbols"]),
+    (feature::PROFTRACE_SYMBOLS, &["proftrace_symbols", "proftrace_jit"]),
 ];
 
 /// The features that the header lists, and those that came as records.

@@ -117,6 +117,7 @@ impl<'a> Frames<'a> {
             Ok(())
         })?;
         this.find_extents();
+        this.machine.generated.name_locations(&mut this.recording, options.jit_tiers);
         name_locations(file, options, &this.binaries, &mut this.recording);
         problems.merge(std::mem::take(&mut this.recording.problems));
         Ok(this)

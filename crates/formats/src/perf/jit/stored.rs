@@ -1,0 +1,84 @@
+//! proftrace's private feature section for generated code: a version, then a zstd stream of one protobuf message.
+
+use std::io;
+
+use proftrace_model::{Nanos, ProcessId, Recording, StringId, Strings, Tasks};
+
+use super::code::{Code, CodeByProcess, Line, Load};
+use crate::bytes::Cursor;
+use crate::input::inflate;
+use crate::protobuf::{Fields, Value, Writer};
+use crate::{Error, Result};
+
+const VERSION: u32 = 1;
+const COMPRESSION_LEVEL: i32 = 3;
+const PROCESS: u32 = 1;
+
+mod process {
+    /// Packed: the pid, and a time at which the process had it.
+    pub const IDENTITY: u32 = 1;
+    pub const STRING: u32 = 2;
+    /// Packed, in the order of time: start, size, time, whether that is a true time, name, and a count of lines, each
+    /// of which is an offset, a file and a number.
+    pub const LOADS: u32 = 3;
+}
+
+pub fn encode(found: &CodeByProcess, tasks: &Tasks) -> io::Result<Vec<u8>> {
+    let mut message = Writer::default();
+    for (&id, code) in found {
+        let (mut strings, mut numbers) = (Strings::default(), Vec::new());
+        let mut text = |id: StringId| u64::from(strings.intern(&code.strings[id]).0);
+        for load in &code.loads {
+            let lines = &code.lines[load.lines.clone()];
+            numbers.extend([load.start, load.size.into(), load.since as u64, load.is_timed.into(), text(load.name)]);
+            numbers.push(lines.len() as u64);
+            numbers.extend(lines.iter().flat_map(|line| [line.offset.into(), text(line.file), line.number.into()]));
+        }
+        let process = &tasks.processes[id];
+        message.message(PROCESS, |out| {
+            out.packed(process::IDENTITY, [process.pid as u64, process.start.unwrap_or(0) as u64]);
+            strings.iter().for_each(|text| _ = out.bytes(process::STRING, text));
+            out.packed(process::LOADS, numbers);
+        });
+    }
+    let mut content = VERSION.to_le_bytes().to_vec();
+    zstd::stream::copy_encode(&*message.bytes, &mut content, COMPRESSION_LEVEL)?;
+    Ok(content)
+}
+
+pub fn decode(section: Cursor<'_>, recording: &mut Recording) -> CodeByProcess {
+    let message = unpack(section, recording).unwrap_or_else(|error| {
+        let message = || format!("the stored names of generated code cannot be used: {error}");
+        recording.problems.damage("unreadable_symbols", 1, message);
+        Vec::new()
+    });
+    let processes = Fields::new(&message).filter(|field| field.0 == PROCESS);
+    processes.filter_map(|(_, process)| decode_process(process, &recording.tasks)).collect()
+}
+
+fn unpack(mut section: Cursor<'_>, recording: &mut Recording) -> Result<Vec<u8>> {
+    if section.u32() != Some(VERSION) {
+        return Err(Error::malformed("they are from a newer proftrace; upgrade it"));
+    }
+    inflate(zstd::Decoder::with_buffer(section.rest())?, section.rest().len(), "symbol", &mut recording.problems)
+}
+
+fn decode_process(message: Value<'_>, tasks: &Tasks) -> Option<(ProcessId, Code)> {
+    let all = |wanted: u32| message.fields().filter(move |field| field.0 == wanted).map(|field| field.1);
+    let mut identity = all(process::IDENTITY).flat_map(Value::varints);
+    let main_thread = tasks.thread_at(identity.next()? as i64, identity.next()? as Nanos)?;
+    let mut code = Code::default();
+    let texts: Vec<_> = all(process::STRING).map(|text| code.strings.intern_bytes(text.bytes())).collect();
+    let text = |number: u64| texts.get(usize::try_from(number).ok()?).copied();
+    let mut numbers = all(process::LOADS).flat_map(Value::varints);
+    while let Some(start) = numbers.next() {
+        let mut next = || numbers.next();
+        let (size, since, is_timed, name) = (next()? as u32, next()? as Nanos, next()? == 1, text(next()?)?);
+        let first_line = code.lines.len();
+        for _ in 0..next()? {
+            code.lines.push(Line { offset: next()? as u32, file: text(next()?)?, number: next()? as u32 });
+        }
+        code.loads.push(Load { start, size, since, is_timed, name, lines: first_line..code.lines.len() });
+    }
+    Some((tasks.threads[main_thread].process, code))
+}
