@@ -105,6 +105,8 @@ impl Generated {
                 ([name], None) => (name.clone(), function.and_then(|function| function.script()).unwrap_or(""), 0),
                 _ => (ambiguous(&names, recording), "", 0),
             };
+            // As a path, the source of a local page can be shown.
+            let file = file.strip_prefix("file://").unwrap_or(file);
             let Recording { profile, strings, .. } = &mut *recording;
             if !name.is_empty() {
                 let function = profile.function(strings.intern(&name), StringId::EMPTY, module);
