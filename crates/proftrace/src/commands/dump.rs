@@ -96,13 +96,13 @@ impl Dump {
         } else {
             // The mapping outlives the name, so an interrupted dump leaves nothing behind.
             drop(spool);
-            let dump = PerfDump::open(&input)?;
-            self.export.map(|sample| export(&dump, sample)).transpose()?;
             let all = !(self.head || self.data || self.features);
             let sections =
                 Sections { head: all || self.head, records: all || self.data, features: all || self.features };
+            let dump = PerfDump::open(&input, sections)?;
+            self.export.map(|sample| export(&dump, sample)).transpose()?;
             let options = ReadOptions { sympaths: self.sympath.clone(), ..ReadOptions::default() };
-            print(&|out| dump.write(sections, syntax, &options, out))?;
+            print(&|out| dump.write(syntax, &options, out))?;
         }
         Ok(problems)
     }

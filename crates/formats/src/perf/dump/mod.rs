@@ -52,6 +52,7 @@ pub struct ExportedFile {
 }
 
 pub struct PerfDump<'a> {
+    sections: Sections,
     streams: Streams<'a>,
     file: PerfFile<'a>,
     /// The records that say what is mapped where, without any sample.
@@ -60,7 +61,7 @@ pub struct PerfDump<'a> {
 }
 
 impl<'a> PerfDump<'a> {
-    pub fn open(input: &'a Input) -> Result<Self> {
+    pub fn open(input: &'a Input, sections: Sections) -> Result<Self> {
         if !sniff(input) {
             return Err(Error::malformed("not a perf.data file; `proftrace info` describes the other formats"));
         }
@@ -68,27 +69,26 @@ impl<'a> PerfDump<'a> {
         let mut file = PerfFile::parse(input, &mut recording.problems)?;
         let siblings = sibling_streams(input, &file, &mut recording)?;
         let streams = Streams { input, data: file.data, siblings, endian: file.endian };
-        let index = frames::index_mappings(&streams, &mut file, &mut recording.problems)?;
+        // Pipes and simpleperf keep part of their header among the records.
+        let index = if sections.records || file.header.is_pipe() || file.format() == Format::Simpleperf {
+            frames::index_mappings(&streams, &mut file, &mut recording.problems)?
+        } else {
+            Index::default()
+        };
         file.name_events();
-        Ok(Self { streams, file, index, problems: recording.problems })
+        Ok(Self { sections, streams, file, index, problems: recording.problems })
     }
 
     /// Prints the sections, and returns what was wrong with the file.
-    pub fn write(
-        &self,
-        sections: Sections,
-        syntax: Syntax,
-        options: &ReadOptions,
-        sink: &mut dyn Write,
-    ) -> Result<Problems> {
+    pub fn write(&self, syntax: Syntax, options: &ReadOptions, sink: &mut dyn Write) -> Result<Problems> {
         let (mut out, mut problems) = (Printer::new(syntax), self.problems.clone());
-        if sections.head {
+        if self.sections.head {
             header::print(&mut out, &self.file);
         }
-        if sections.records {
+        if self.sections.records {
             self.write_records(&mut out, options, &mut problems, sink)?;
         }
-        if sections.features {
+        if self.sections.features {
             features::print(&mut out, &self.file);
         }
         out.flush(sink)?;
