@@ -2,6 +2,7 @@
 
 use proftrace_model::Recording;
 
+use crate::text::lacks_line_feeds;
 use crate::{
     Error, Input, ReadOptions, Result, chrome_json, decode_text, folded, ftrace, perf, perf_script, perfetto, pprof,
     sample_report, trace_dat,
@@ -36,8 +37,14 @@ pub fn recognize(bytes: &[u8]) -> Option<Reader> {
     let binary = BINARY.iter().find(|(sniff, _)| sniff(head)).map(|format| format.1);
     binary.or_else(|| {
         let head = decode_text(head);
-        TEXT.iter().find(|(sniff, _)| sniff(&head)).map(|format| format.1)
+        let (_, read) = TEXT.iter().find(|(sniff, _)| sniff(&head))?;
+        // Only JSON means the same on one line.
+        Some(if lacks_line_feeds(&head) && !chrome_json::sniff(&head) { refuse_line_ends } else { *read })
     })
+}
+
+fn refuse_line_ends(_: &Input, _: &ReadOptions) -> Result<Recording> {
+    Err(Error::malformed("its lines end in carriage returns alone; convert it with `tr '\\r' '\\n'`"))
 }
 
 pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {

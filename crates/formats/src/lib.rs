@@ -11,12 +11,14 @@ pub mod firefox;
 mod folded;
 mod ftrace;
 mod input;
+mod module_paths;
 pub mod perf;
 mod perf_script;
 pub mod perfetto;
 pub mod pprof;
 pub mod protobuf;
 pub mod sample_report;
+mod text;
 mod trace_dat;
 mod tracepoint;
 

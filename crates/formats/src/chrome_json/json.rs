@@ -154,7 +154,7 @@ impl<'a> Raw<'a> {
     pub fn nanos(self) -> Option<i64> {
         let text = self.bare();
         let rounds_up = || text.split_once('.').is_some_and(|(_, fraction)| fraction.as_bytes().get(3) >= Some(&b'5'));
-        match crate::perf_script::decimal(text, 3) {
+        match crate::text::decimal(text, 3) {
             Some(nanos) => nanos.checked_add(rounds_up().into()),
             None => Some((text.parse::<f64>().ok()? * 1e3).round()).filter(|n| n.abs() < 9e18).map(|n| n as i64),
         }

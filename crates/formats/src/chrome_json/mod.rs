@@ -11,7 +11,7 @@ mod timeline;
 
 use proftrace_model::{Format, Recording, ThreadId};
 
-use crate::perf_script::MAX_CHATTER_LINES;
+use crate::text::MAX_CHATTER_LINES;
 use crate::{Error, Input, ReadOptions, Result, decode_text, ftrace};
 use events::has_phase;
 use json::{Json, Raw};

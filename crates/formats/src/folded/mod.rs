@@ -4,7 +4,7 @@ use proftrace_model::{Event, Format, LocationId, ModuleId, Recording, Sample, St
 use proftrace_symbols::demangle;
 use rustc_hash::FxHashMap;
 
-use crate::perf_script::{MAX_CHATTER_LINES, Unreadable, check_line_ends, whole_lines};
+use crate::text::{MAX_CHATTER_LINES, Unreadable, whole_lines};
 use crate::{Input, ReadOptions, Result, decode_text};
 
 /// Weights are integers, so a file with fractions is read in these parts of its unit.
@@ -31,7 +31,6 @@ pub fn sniff(head: &str) -> bool {
 
 pub fn read(input: &Input, _options: &ReadOptions) -> Result<Recording> {
     let text = decode_text(input);
-    check_line_ends(text.as_bytes())?;
     let mut recording = Recording::new(Format::Folded);
     let Recording { profile, strings, problems, .. } = &mut recording;
     let mut locations: FxHashMap<&str, LocationId> = FxHashMap::default();

@@ -89,7 +89,9 @@ impl<'a> Reader<'a> {
     #[inline]
     fn read_line(&mut self, mut text: &'a [u8]) {
         // Old systrace pages hold the trace in a JavaScript string.
-        while let [rest @ .., b'\r'] | [rest @ .., b'\\', b'n', b'\\'] | [rest @ .., b'\\', b'n', b'"', b';'] = text {
+        while let [rest @ .., b'\r' | b' '] | [rest @ .., b'\\', b'n', b'\\'] | [rest @ .., b'\\', b'n', b'"', b';'] =
+            text
+        {
             text = rest;
         }
         if line::parse(text).and_then(|line| self.add_event(line)).is_none() {

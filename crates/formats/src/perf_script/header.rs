@@ -4,7 +4,7 @@
 
 use proftrace_model::{Nanos, Pid};
 
-use super::decimal;
+use crate::text::decimal;
 
 /// How the lines of `--show-task-events` and its like begin, in the place of an event.
 pub const RECORD: &str = "PERF_RECORD_";

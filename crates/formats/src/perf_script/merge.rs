@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 
 use super::frame::FrameText;
 use super::header::{Header, RECORD, first_word};
-use super::module_kind;
 use super::scan::Part;
+use crate::module_paths::module_kind;
 
 /// The lines of `perf script --header` that are kept, and the names that they get.
 const FACTS: [(&str, &str); 6] = [

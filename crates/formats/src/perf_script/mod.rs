@@ -6,20 +6,16 @@
 mod frame;
 mod header;
 mod merge;
-mod modules;
 mod scan;
-mod text;
 
 use std::sync::OnceLock;
 
 use proftrace_model::Recording;
 use rayon::prelude::*;
 
+use crate::text::{MAX_CHATTER_LINES, whole_lines};
 use crate::{Input, ReadOptions, Result, decode_text};
 use header::{Header, RECORD};
-
-pub use modules::module_kind;
-pub use text::{MAX_CHATTER_LINES, Unreadable, check_line_ends, decimal, whole_lines};
 
 pub fn sniff(head: &str) -> bool {
     let part = scan::Part::scan(whole_lines(head));
@@ -40,7 +36,6 @@ pub fn read(input: &Input, _options: &ReadOptions) -> Result<Recording> {
     // Only a byte-order mark calls for a pass over the whole file. Otherwise each part is decoded as it is scanned.
     let whole = encoding_rs::Encoding::for_bom(input).map(|_| decode_text(input));
     let bytes = whole.as_ref().map_or(&**input, |text| text.as_bytes());
-    check_line_ends(bytes)?;
     let parts: Vec<_> = scan::split(bytes).into_iter().map(|part| (part, OnceLock::new())).collect();
     let (mut merger, mut scanned) = (merge::Merger::new(), Vec::new());
     // Each round merges what the round before it scanned, so one more round ends the work.

@@ -3,9 +3,10 @@
 use proftrace_model::{DistinctStacks, Id, LocationId, StackEnd, StackId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::frame;
 use super::header::Header;
-use super::{Unreadable, frame};
 use crate::decode_text;
+use crate::text::Unreadable;
 
 const PART_BYTES: usize = 8 << 20;
 /// Growing the table of frames reads every line in it again, so it starts at a size that most parts keep within.

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::labels::Labels;
 use super::schema::{SAMPLE_COUNT, function, line, location, mapping, profile, sample, value_type};
-use crate::perf_script::module_kind;
+use crate::module_paths::module_kind;
 use crate::protobuf::{Fields, Value};
 use crate::{Error, Input, ReadOptions, Result};
 

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::Records;
 use super::schema::{context_switch, file, frame, info, record, sample, thread, totals, unwinding_result};
-use crate::perf_script::module_kind;
+use crate::module_paths::module_kind;
 use crate::protobuf::{Fields, Value};
 use crate::{Input, ReadOptions, Result};
 

@@ -1,9 +1,8 @@
-//! What the readers of line-based profiles share.
+//! What the readers of text formats share.
 
 use proftrace_model::Problems;
 
 use crate::detect::HEAD_BYTES;
-use crate::{Error, Result};
 
 /// Lines of a terminal session that may surround a profile.
 pub const MAX_CHATTER_LINES: usize = 20;
@@ -16,13 +15,10 @@ pub fn whole_lines(head: &str) -> &str {
     head.rsplit_once('\n').filter(|_| may_be_cut).map_or(head, |(whole, _)| whole)
 }
 
-/// Refuses a text whose lines end in carriage returns alone, which would read as one line.
-pub fn check_line_ends(text: &[u8]) -> Result<()> {
+/// Whether a text's lines end in carriage returns alone, so that it would read as one line.
+pub fn lacks_line_feeds(text: &str) -> bool {
     let text = text.trim_ascii_end();
-    if !text.contains(&b'\n') && text.contains(&b'\r') {
-        return Err(Error::malformed("its lines end in carriage returns alone; convert it with `tr '\\r' '\\n'`"));
-    }
-    Ok(())
+    !text.contains('\n') && text.contains('\r')
 }
 
 /// Reads `12.5` as 12,500 for three places, exactly. Further digits are dropped.
