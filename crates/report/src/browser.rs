@@ -3,7 +3,7 @@
 use std::fmt;
 
 use proftrace_analysis::{Breakdown, Cost, Measure, audit};
-use proftrace_model::{FunctionId, Problems, Recording, Severity};
+use proftrace_model::{FunctionId, Recording, Severity};
 
 use crate::table::{TextTable, shorten};
 use crate::{Trust, units};
@@ -48,11 +48,9 @@ impl BrowserReport {
             }
             sections.push((title, table));
         }
-        let mut problems = Problems::default();
+        let mut problems = audit(recording, &costs);
         // A browser waits for its user most of the time, which is no cause for doubt.
-        for problem in audit(recording, &costs).iter().filter(|problem| problem.kind != "mostly_waiting") {
-            problems.add(problem.severity, &problem.kind, problem.count, || problem.message.clone());
-        }
+        problems.withdraw("mostly_waiting");
         Self { sections, trust: Trust::new(&problems, Severity::Warning) }
     }
 }
