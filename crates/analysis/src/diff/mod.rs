@@ -60,7 +60,7 @@ impl Comparison {
         let (profile, facts) = (&recording.profile, &mut self.sides[side as usize]);
         facts.runs += 1;
         if let Some(span) = recording.span.as_ref().filter(|span| !span.is_empty()) {
-            self.elapsed[side as usize].add(Reading { value: span.end as f64 - span.start as f64, variance: 0.0 });
+            self.elapsed[side as usize].add(Reading::exact(span.end as f64 - span.start as f64));
             facts.elapsed = Some(self.elapsed[side as usize].mean());
         }
         self.slices.add_slices(side, recording);

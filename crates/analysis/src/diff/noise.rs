@@ -20,17 +20,23 @@ pub struct Reading {
     pub value: f64,
     /// What the way of measuring leaves uncertain.
     pub variance: f64,
+    /// The part of the value that was spent waiting for a CPU.
+    pub queued: f64,
 }
 
 impl Reading {
+    pub fn exact(value: f64) -> Self {
+        Self { value, ..Self::default() }
+    }
+
     /// A sum of samples that are each worth about `period`. Their number is taken to have a Poisson distribution.
     pub fn sampled(value: f64, period: f64) -> Self {
-        Self { value, variance: value.abs() * period }
+        Self { variance: value.abs() * period, ..Self::exact(value) }
     }
 
     /// A sum of `count` spans that were each timed.
     pub fn timed(nanos: f64, count: f64) -> Self {
-        Self { value: nanos, variance: count * (nanos / count.max(1.0)).min(JITTER_NANOS).powi(2) }
+        Self { variance: count * (nanos / count.max(1.0)).min(JITTER_NANOS).powi(2), ..Self::exact(nanos) }
     }
 }
 
@@ -38,6 +44,7 @@ impl AddAssign for Reading {
     fn add_assign(&mut self, other: Self) {
         self.value += other.value;
         self.variance += other.variance;
+        self.queued += other.queued;
     }
 }
 
@@ -48,6 +55,7 @@ pub struct Summary {
     mean: f64,
     squared_deviations: f64,
     variance_sum: f64,
+    queued_sum: f64,
 }
 
 impl Summary {
@@ -57,6 +65,7 @@ impl Summary {
         self.mean += step / self.runs;
         self.squared_deviations += step * (reading.value - self.mean);
         self.variance_sum += reading.variance;
+        self.queued_sum += reading.queued;
     }
 
     pub fn mean(&self) -> f64 {
@@ -106,7 +115,9 @@ impl Judge {
         let sampling = self.normal_quantile * sampling_variance.sqrt();
         let extra_runs = before.runs + after.runs - 2.0;
         let noise = if extra_runs == 0.0 {
-            sampling.hypot(SINGLE_RUN_DRIFT * level).hypot(self.disturbance)
+            // Which thread has to wait for a CPU, and where, is the scheduler's choice.
+            let queueing = (after.queued_sum - before.queued_sum).abs();
+            queueing + sampling.hypot(SINGLE_RUN_DRIFT * level).hypot((self.disturbance - queueing).max(0.0))
         } else {
             let freedom = extra_runs + PRIOR_RUNS;
             let deviations = before.squared_deviations + after.squared_deviations;
@@ -132,6 +143,17 @@ fn student_quantile(normal: f64, freedom: f64) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn one_run_a_side_blames_waiting_for_a_cpu_on_the_machine() {
+        let is_marked = |queued: f64| {
+            let mut sides = [Summary::default(); 2];
+            sides[0].add(Reading::exact(10.0));
+            sides[1].add(Reading { queued, ..Reading::exact(50.0) });
+            Judge::new([&sides], 100.0, 0.0).judge(&sides).is_significant()
+        };
+        assert!(is_marked(0.0) && !is_marked(40.0));
+    }
 
     #[test]
     fn quantiles_agree_with_published_tables() {

@@ -109,8 +109,10 @@ impl PathsBuilder {
                 merged[id] = self.child(merged[node.parent], name);
             }
             let (weight, count) = (node.own.weight as f64, node.own.samples as f64);
+            let name = tree.name(recording, id);
             own[merged[id].index()] += match period {
-                Some(period) if !is_wait(&tree.name(recording, id)) => Reading::sampled(weight, period),
+                _ if name == WaitKind::Cpu.frame_name() => Reading { queued: weight, ..Reading::timed(weight, count) },
+                Some(period) if !is_wait(&name) => Reading::sampled(weight, period),
                 _ => Reading::timed(weight, count),
             };
         }

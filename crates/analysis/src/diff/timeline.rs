@@ -131,7 +131,7 @@ impl SpanTable {
             let [mut times, mut counts] = [[Summary::default(); 2]; 2];
             for (&side, sum) in sides.iter().zip(by_run) {
                 times[side as usize].add(sum.time);
-                counts[side as usize].add(Reading { value: sum.count, variance: 0.0 });
+                counts[side as usize].add(Reading::exact(sum.count));
             }
             (key, times, counts.map(|side| side.mean()))
         };
