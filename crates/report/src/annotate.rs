@@ -176,7 +176,7 @@ impl Annotation {
 }
 
 /// When the function's binary was written, if it is at its recorded path.
-fn binary_time(recording: &Recording, functions: &[FunctionId]) -> Option<SystemTime> {
+pub fn binary_time(recording: &Recording, functions: &[FunctionId]) -> Option<SystemTime> {
     let modules = functions.iter().map(|&id| &recording.profile.modules[recording.profile.functions[id].module]);
     let times = modules.filter_map(|module| std::fs::metadata(&module.path).ok()?.modified().ok());
     // Reproducible builds and images set times at or near zero.

@@ -12,6 +12,8 @@ pub struct SourceSearch {
     pub folders: Vec<PathBuf>,
     /// A file at its recorded path that was modified after this is not the one that was compiled.
     pub built_by: Option<SystemTime>,
+    /// If set, only files that lie under one of these folders are read, wherever links lead.
+    pub confined_to: Option<Vec<PathBuf>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -45,6 +47,12 @@ impl SourceSearch {
         let name = path.display();
         let metadata = path.metadata().ok().filter(|metadata| metadata.is_file());
         let metadata = metadata.ok_or_else(|| format!("the source file {name} was not found"))?;
+        if let Some(folders) = &self.confined_to {
+            let mut folders = folders.iter().filter_map(|folder| folder.canonicalize().ok());
+            if !path.canonicalize().is_ok_and(|path| folders.any(|folder| path.starts_with(folder))) {
+                return Err(format!("{name} lies outside the working folder and the source folders"));
+            }
+        }
         // The kernel's own files claim to be empty, and reading some of them never ends.
         if !(1..=MOST_BYTES).contains(&metadata.len()) {
             return Err(format!("{name} is empty or over {} MiB", MOST_BYTES >> 20));

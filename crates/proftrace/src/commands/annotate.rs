@@ -42,6 +42,7 @@ impl Annotate {
         let sources = SourceSearch {
             folders: [&*self.source, &self.input.sympath].concat(),
             built_by: self.file.metadata().and_then(|metadata| metadata.modified()).ok(),
+            confined_to: None,
         };
         let mut binaries =
             Binaries::new(SearchOptions { sympaths: self.input.sympath.clone(), ..SearchOptions::default() });

@@ -65,13 +65,12 @@ fn parse_threshold(text: &str) -> Result<Threshold, String> {
 impl Diff {
     /// Returns the exit status.
     pub fn run(self) -> Result<u8> {
-        let runs = [recordings_in(&self.before)?, recordings_in(&self.after)?];
-        ensure!([&self.before, &self.after] != [Path::new("-"); 2], "only one side can be standard input");
+        let runs = runs_of(&self.before, &self.after)?;
         if let Some(svg) = self.svg.as_ref().and_then(|svg| svg.canonicalize().ok()) {
             let is_input = runs.iter().flatten().any(|run| run.canonicalize().is_ok_and(|run| run == svg));
             ensure!(!is_input, "{}: the flame graph would replace a recording", svg.display());
         }
-        let mut difference = self.compare(&runs)?;
+        let mut difference = Loader { input: &self.input, slices_as_stacks: self.svg.is_some() }.compare(&runs)?;
         if let Some(path) = &self.svg {
             let profile = difference.profile.as_ref().context("a flame graph needs stacks or slices on both sides")?;
             output::write_to(Some(path), |out| Ok(write_flame_graph(&self.report(&difference), profile, out)?))?;
@@ -108,7 +107,24 @@ impl Diff {
             all: self.all,
         }
     }
+}
 
+fn runs_of(before: &Path, after: &Path) -> Result<[Vec<PathBuf>; 2]> {
+    ensure!([before, after] != [Path::new("-"); 2], "only one side can be standard input");
+    Ok([recordings_in(before)?, recordings_in(after)?])
+}
+
+/// The difference, with a trace's slices as stacks so that it has a flame graph.
+pub(super) fn difference_for_viewing(before: &Path, after: &Path, input: &InputOptions) -> Result<Difference> {
+    Loader { input, slices_as_stacks: true }.compare(&runs_of(before, after)?)
+}
+
+struct Loader<'a> {
+    input: &'a InputOptions,
+    slices_as_stacks: bool,
+}
+
+impl Loader<'_> {
     /// Holds at most two recordings at a time.
     fn compare(&self, runs: &[Vec<PathBuf>; 2]) -> Result<Difference> {
         let mut comparison = Comparison::default();
@@ -142,7 +158,7 @@ impl Diff {
 
     fn load(&self, path: &Path) -> Result<Recording> {
         let mut recording = self.input.load(path)?;
-        if self.svg.is_some() && recording.profile.events.is_empty() && recording.trace.slice_count() > 0 {
+        if self.slices_as_stacks && recording.profile.events.is_empty() && recording.trace.slice_count() > 0 {
             trace::add_slice_event(&mut recording);
         }
         Ok(recording)
