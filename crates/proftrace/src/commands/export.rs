@@ -7,6 +7,7 @@ use proftrace_formats::{firefox, perfetto, pprof};
 use proftrace_model::{Event, Recording, Sample, Unit};
 use proftrace_report::{write_flame_graph, write_folded};
 
+use super::view::{source_search, viewer_of};
 use crate::input::{InputOptions, display_name};
 use crate::output;
 
@@ -22,6 +23,9 @@ pub struct Export {
     /// The file to write [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// With --to html, include source text from this folder (repeatable)
+    #[arg(long, value_name = "DIR")]
+    source: Vec<PathBuf>,
     #[command(flatten)]
     input: InputOptions,
 }
@@ -34,6 +38,8 @@ enum Target {
     Folded,
     /// A flame graph with zoom and search
     Svg,
+    /// The viewer's profile views in one file
+    Html,
     /// For the Perfetto UI and trace processor
     Perfetto,
     /// For the Firefox Profiler
@@ -44,6 +50,7 @@ enum Target {
 
 impl Export {
     pub fn run(self) -> Result<()> {
+        ensure!(self.source.is_empty() || self.to == Target::Html, "only --to html can hold source text");
         if self.to == Target::Parquet {
             return super::query::export_parquet(&self.input, &self.file, self.output.as_deref());
         }
@@ -60,6 +67,12 @@ impl Export {
             "{}: the export would replace its own input",
             self.file.display()
         );
+        if self.to == Target::Html {
+            let sources = (!self.source.is_empty()).then(|| source_search(&self.file, &self.source)).transpose()?;
+            let viewer = viewer_of(&self.input, &self.file, sources)?;
+            ensure!(viewer.has_stacks(), "{}: it holds no samples or slices", display_name(&self.file));
+            return output::write_to(self.output.as_deref(), |out| Ok(proftrace_viewer::write_html(&viewer, out)?));
+        }
 
         let mut recording = self.input.load(&self.file)?;
         let holds_only_stacks = matches!(self.to, Target::Pprof | Target::Folded | Target::Svg);
@@ -79,7 +92,7 @@ impl Export {
             Target::Pprof => pprof::write,
             Target::Perfetto => perfetto::write,
             Target::Firefox => firefox::write,
-            Target::Parquet => unreachable!("it has been written"),
+            Target::Parquet | Target::Html => unreachable!("it has been written"),
         };
         if holds_only_stacks || self.input.event.is_some() || !recording.profile.events.is_empty() {
             self.apply_measure(&mut recording)?;

@@ -1,0 +1,221 @@
+//! Sorts a recording's spans into rows and lanes.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use proftrace_analysis::trace::SLICE_EVENT;
+use proftrace_model::trace::{CPU_FREQUENCY, CPU_IDLE, Owner, SliceId, TaskState, ThreadStates, Track, TrackKind};
+use proftrace_model::{Id, NO_CPU, Nanos, Recording, ThreadId, WaitKind};
+use rustc_hash::FxHashMap;
+
+use super::{Axis, Lane, Row, Source};
+use crate::names::thread_label;
+
+/// Begins without ends can nest without limit.
+const MOST_LANES: usize = 256;
+/// The lanes of a thread's states, in the order of painting.
+const ASLEEP: usize = 0;
+const HELD_UP: usize = 1;
+const RUNNING: usize = 2;
+/// Kernel events that other rows already show.
+const DRAWN_EVENTS: [&str; 7] =
+    ["sched_switch", "sched_waking", "sched_wakeup", "print", "tracing_mark_write", "cpu_idle", "cpu_frequency"];
+
+/// The rows come by owner, and each owner's in the order of [`Source`].
+pub fn build(recording: &Recording) -> (ThreadStates, Vec<Row>) {
+    let axis = Axis::of(recording);
+    let (mut states, mut scheduling_rows) = Default::default();
+    let mut rows = std::thread::scope(|threads| {
+        // Beside wall-clock spans, scheduling events show other programs' threads only in glimpses.
+        if recording.wall.spans.is_empty() {
+            threads.spawn(|| (states, scheduling_rows) = scheduling(recording, axis));
+        }
+        let builders = [gaps, wall, samples, slices, counters, kernel_events, logs];
+        builders.into_iter().flat_map(|builder| builder(recording, axis)).collect::<Vec<_>>()
+    });
+    rows.append(&mut scheduling_rows);
+    rows.retain(|row| row.source == Source::Run || row.lanes.iter().any(|lane| lane.len() > 0));
+    rows.sort_by_key(|row| (row.owner, row.source));
+    (states, rows)
+}
+
+fn scheduling(recording: &Recording, axis: Axis) -> (ThreadStates, Vec<Row>) {
+    let states = recording.thread_states();
+    let mut cpus: FxHashMap<u32, Lane> = FxHashMap::default();
+    let mut threads = state_lanes(recording);
+    for (row, state) in states.iter().enumerate() {
+        let times = axis.state(state.time, state.duration);
+        let cpu =
+            (state.state == TaskState::Running && state.cpu != NO_CPU).then(|| cpus.entry(state.cpu).or_default());
+        if recording.tasks.threads[state.thread].tid == 0 {
+            continue;
+        }
+        if let Some(cpu) = cpu {
+            cpu.push(times.clone(), row);
+        }
+        let lane = match state.state {
+            TaskState::Running => RUNNING,
+            TaskState::Runnable | TaskState::Preempted | TaskState::Blocked => HELD_UP,
+            _ => ASLEEP,
+        };
+        threads[state.thread.index()][lane].push(times, row);
+    }
+    let cpus =
+        cpus.into_iter().map(|(cpu, lane)| Row::new(Owner::Cpu(cpu), Source::Run, format!("CPU {cpu}"), vec![lane]));
+    (states, cpus.chain(thread_rows(recording, Source::State, threads)).collect())
+}
+
+fn state_lanes(recording: &Recording) -> Vec<[Lane; 3]> {
+    recording.tasks.threads.iter().map(|_| Default::default()).collect()
+}
+
+fn thread_rows(recording: &Recording, source: Source, lanes: Vec<[Lane; 3]>) -> impl Iterator<Item = Row> {
+    let row = move |(thread, lanes): (_, [Lane; 3])| {
+        Row::new(Owner::Thread(thread), source, thread_label(recording, thread), lanes.into())
+    };
+    recording.tasks.threads.ids().zip(lanes).map(row)
+}
+
+fn wall(recording: &Recording, axis: Axis) -> Vec<Row> {
+    let (mut threads, mut path) = (state_lanes(recording), Lane::default());
+    for (row, span) in recording.wall.spans.iter().enumerate() {
+        let lane = match span.wait {
+            None => RUNNING,
+            Some(WaitKind::Cpu) => HELD_UP,
+            Some(_) => ASLEEP,
+        };
+        threads[span.thread.index()][lane].push(axis.between(span.start, span.end), row);
+    }
+    for (row, span) in recording.wall.critical_path.iter().enumerate() {
+        path.push(axis.between(span.start, span.end), row);
+    }
+    let path = Row::new(Owner::Global, Source::Path, "Critical path", vec![path]);
+    thread_rows(recording, Source::Wall, threads).chain([path]).collect()
+}
+
+fn samples(recording: &Recording, axis: Axis) -> Vec<Row> {
+    let (mut rows, mut first) = (Vec::new(), 0);
+    let events = &recording.profile.events;
+    for event in events {
+        if event.timed && !event.derived && event.name != SLICE_EVENT && recording.wall.spans.is_empty() {
+            let mut threads = vec![Vec::new(); recording.tasks.threads.len()];
+            for (row, (&time, thread)) in event.samples.time.iter().zip(&event.samples.thread).enumerate() {
+                threads[thread.index()].push((axis.at(time), first + row));
+            }
+            for (thread, mut samples) in threads.into_iter().enumerate().filter(|(_, samples)| !samples.is_empty()) {
+                samples.sort();
+                let thread = ThreadId::from_index(thread);
+                let name = thread_label(recording, thread);
+                let name = if events.len() > 1 { format!("{name} · {}", event.name) } else { name };
+                rows.push(Row::new(Owner::Thread(thread), Source::Sample, name, vec![instants(samples)]));
+            }
+        }
+        first += event.samples.len();
+    }
+    rows
+}
+
+fn instants(moments: impl IntoIterator<Item = (Nanos, usize)>) -> Lane {
+    let mut lane = Lane::default();
+    moments.into_iter().for_each(|(time, row)| lane.push(time..time, row));
+    lane
+}
+
+/// Puts a span in the first lane from `top` on that is free, and returns that lane.
+fn pack(row: &mut Row, top: usize, times: Range<Nanos>, index: usize) -> usize {
+    let is_free = |&lane: &usize| row.lanes.get(lane).is_none_or(|lane| lane.end() <= times.start);
+    let Some(lane) = (top..MOST_LANES).find(is_free) else {
+        row.hidden += 1;
+        return MOST_LANES;
+    };
+    row.lanes.resize_with(row.lanes.len().max(lane + 1), Lane::default);
+    row.lanes[lane].push(times, index);
+    lane
+}
+
+fn slices(recording: &Recording, axis: Axis) -> Vec<Row> {
+    let (trace, slices) = (&recording.trace, &recording.trace.slices);
+    let mut alike: BTreeMap<_, (&Track, Vec<SliceId>)> = BTreeMap::new();
+    for on_track in trace.slice_order.chunk_by(|a, b| slices.track[a.index()] == slices.track[b.index()]) {
+        let track = &trace.tracks[slices.track[on_track[0].index()]];
+        let key = (track.owner, track.kind, &recording.strings[track.name]);
+        alike.entry(key).or_insert((track, Vec::new())).1.extend(on_track);
+    }
+    let mut lane_of = vec![0_u16; slices.len()];
+    let row = |(track, mut ids): (&Track, Vec<SliceId>)| {
+        ids.sort_by_key(|id| slices.time[id.index()]);
+        let mut row = Row::new(track.owner, Source::Slice, track_name(recording, track), Vec::new());
+        for index in ids.iter().map(|id| id.index()) {
+            let top = lane_of.get(slices.parent[index].index()).map_or(0, |&parent| usize::from(parent) + 1);
+            lane_of[index] = pack(&mut row, top, axis.slice(slices.time[index], slices.duration[index]), index) as u16;
+        }
+        row
+    };
+    alike.into_values().map(row).collect()
+}
+
+fn track_name(recording: &Recording, track: &Track) -> String {
+    match (track.owner, &recording.strings[track.name]) {
+        (Owner::Thread(thread), "") => thread_label(recording, thread),
+        (Owner::Thread(thread), name) => format!("{} · {name}", thread_label(recording, thread)),
+        (Owner::Cpu(cpu), CPU_FREQUENCY) => format!("CPU {cpu} frequency"),
+        (Owner::Cpu(cpu), CPU_IDLE) => format!("CPU {cpu} idle state"),
+        (Owner::Cpu(cpu), name) => format!("CPU {cpu} {name}"),
+        (Owner::Gpu(gpu), name) => format!("GPU {gpu} {name}"),
+        (_, "") if track.kind == TrackKind::Async => "Async".to_owned(),
+        (_, "") => "Events".to_owned(),
+        (_, name) => name.to_owned(),
+    }
+}
+
+fn counters(recording: &Recording, axis: Axis) -> Vec<Row> {
+    let mut rows = BTreeMap::new();
+    for (index, counter) in recording.trace.counters.iter().enumerate() {
+        let row = rows.entry(counter.track).or_insert_with(|| {
+            let track = &recording.trace.tracks[counter.track];
+            let row = Row::new(track.owner, Source::Counter, track_name(recording, track), vec![Lane::default()]);
+            let unit =
+                if recording.strings[track.name] == *CPU_FREQUENCY { "kHz" } else { &recording.strings[track.unit] };
+            Row { unit: unit.to_owned(), ..row }
+        });
+        row.lanes[0].push(axis.between(counter.time, counter.time), index);
+        row.values.push(counter.value.float().filter(|value| value.is_finite()).unwrap_or(0.0));
+    }
+    let mut rows: Vec<_> = rows.into_values().collect();
+    rows.sort_by(|a, b| a.name.cmp(&b.name));
+    rows
+}
+
+fn kernel_events(recording: &Recording, axis: Axis) -> Vec<Row> {
+    let kernel = &recording.trace.kernel;
+    let is_drawn: Vec<_> = kernel.tables.iter().map(|table| DRAWN_EVENTS.contains(&&*table.name)).collect();
+    let mut cpus: FxHashMap<u32, Lane> = FxHashMap::default();
+    for (position, event) in kernel.order.iter().enumerate().filter(|(_, event)| !is_drawn[event.kind.index()]) {
+        let (table, row) = (&kernel.tables[event.kind], event.row as usize);
+        cpus.entry(table.cpu[row]).or_default().push(axis.between(table.time[row], table.time[row]), position);
+    }
+    let row = |(cpu, lane)| {
+        let name = if cpu == NO_CPU { "Events".to_owned() } else { format!("CPU {cpu} events") };
+        Row::new(Owner::Cpu(cpu), Source::Event, name, vec![lane])
+    };
+    cpus.into_iter().map(row).collect()
+}
+
+fn logs(recording: &Recording, axis: Axis) -> Vec<Row> {
+    let lane = instants(recording.trace.logs.iter().enumerate().map(|(row, log)| (axis.at(log.time), row)));
+    vec![Row::new(Owner::Global, Source::Log, "Log", vec![lane])]
+}
+
+fn gaps(recording: &Recording, axis: Axis) -> Vec<Row> {
+    let mut gaps: Vec<_> = recording.problems.gaps.iter().enumerate().collect();
+    gaps.sort_by_key(|(_, gap)| gap.start);
+    let mut rows = BTreeMap::new();
+    for (index, gap) in gaps {
+        let row = rows.entry(gap.cpu).or_insert_with(|| match gap.cpu {
+            Some(cpu) => Row::new(Owner::Cpu(cpu), Source::Gap, format!("Lost on CPU {cpu}"), vec![Lane::default()]),
+            None => Row::new(Owner::Global, Source::Gap, "Lost data", vec![Lane::default()]),
+        });
+        row.lanes[0].push(axis.between(gap.start, gap.end.min(axis.end)), index);
+    }
+    rows.into_values().collect()
+}
