@@ -1,7 +1,6 @@
 """From perf's recording of JIT code to named stacks, beside `perf inject --jit`. Needs perf, node and chromium."""
 
 import os
-import shutil
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
@@ -28,13 +27,10 @@ OFFLINE = [
     "--disable-component-update",
     "--disable-sync",
 ]
-# Each run starts without the files of the last, which perf would otherwise find in its build id cache.
+# Without its build id cache perf is at its fastest, and leaves the user's cache alone.
 INJECT_AND_SCRIPT = """
-export HOME=$(mktemp -d)
-perf inject --jit -i "$1"/perf.data -o "$HOME"/jitted.data && perf script --no-inline -i "$HOME"/jitted.data
-status=$?
-mv "$HOME" "$1"/used/
-exit $status
+perf --buildid-dir /dev/null inject --jit -i "$1"/perf.data -o "$1"/jitted.data &&
+perf --buildid-dir /dev/null script --no-inline -i "$1"/jitted.data
 """
 
 
@@ -65,9 +61,5 @@ def main(bench: Bench) -> None:
         export: list[str | Path] = ["export", folder / "perf.data", "--to", "folded"]
         if ";work1999 " not in run([bench.proftrace, *export]):
             bench.missed.append(f"JavaScript names in {program.__name__}")
-        (folder / "used").mkdir(exist_ok=True)
         peer: Command = ["sh", "-c", INJECT_AND_SCRIPT, "sh", folder]
         bench.race(f"named stacks of {program.__name__}", export, "perf inject and perf script", peer, 10)
-        shutil.rmtree(folder / "used")
-        for injected in folder.glob("jitted-*.so"):
-            injected.unlink()
