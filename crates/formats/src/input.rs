@@ -23,6 +23,7 @@ enum Storage {
 /// The bytes of one profile or trace.
 pub struct Input {
     storage: Storage,
+    stored_size: usize,
     /// The folder that was opened, for a recording that is a folder of files.
     folder: Option<PathBuf>,
     modified: Option<SystemTime>,
@@ -72,7 +73,13 @@ impl Input {
     }
 
     fn new(storage: Storage, modified: Option<SystemTime>) -> Self {
-        Self { storage, folder: None, modified, problems: Problems::default() }
+        let input = Self { storage, stored_size: 0, folder: None, modified, problems: Problems::default() };
+        Self { stored_size: input.len(), ..input }
+    }
+
+    /// The size with the wrappers on. Limits on expansion count from it, so that layers cannot multiply them.
+    pub(crate) fn stored_size(&self) -> usize {
+        self.stored_size
     }
 
     pub(crate) fn folder(&self) -> Option<&Path> {
@@ -105,11 +112,14 @@ impl Input {
             let mut problems = std::mem::take(&mut self.problems);
             let inner = match *self {
                 [] => return Err(Error::Empty),
-                [0x1f, 0x8b, ..] => {
-                    Some(inflate(flate2::bufread::MultiGzDecoder::new(&*self), self.len(), "gzip", &mut problems)?)
-                }
+                [0x1f, 0x8b, ..] => Some(inflate(
+                    flate2::bufread::MultiGzDecoder::new(&*self),
+                    self.stored_size,
+                    "gzip",
+                    &mut problems,
+                )?),
                 [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-                    Some(inflate(zstd::Decoder::with_buffer(&*self)?, self.len(), "zstd", &mut problems)?)
+                    Some(inflate(zstd::Decoder::with_buffer(&*self)?, self.stored_size, "zstd", &mut problems)?)
                 }
                 [b'P', b'K', 3, 4, ..] => Some(unzip(&self, &mut problems)?),
                 _ => None,
@@ -175,9 +185,9 @@ pub(crate) fn inflate(
 }
 
 /// Takes the largest profile or trace out of an archive.
-fn unzip(bytes: &[u8], problems: &mut Problems) -> Result<Vec<u8>> {
+fn unzip(input: &Input, problems: &mut Problems) -> Result<Vec<u8>> {
     let damaged = |error| Error::malformed(format!("its zip data cannot be read: {error}"));
-    let mut archive = zip::ZipArchive::new(io::Cursor::new(bytes)).map_err(damaged)?;
+    let mut archive = zip::ZipArchive::new(io::Cursor::new(&**input)).map_err(damaged)?;
     let mut found = Vec::new();
     for index in 0..archive.len() {
         let mut entry = archive.by_index(index).map_err(damaged)?;
@@ -194,5 +204,5 @@ fn unzip(bytes: &[u8], problems: &mut Problems) -> Result<Vec<u8>> {
             "the archive holds several recordings and only the largest, {name}, was read; unpack it to open the others"
         )
     });
-    inflate(archive.by_index(*index).map_err(damaged)?, bytes.len(), "zip", problems)
+    inflate(archive.by_index(*index).map_err(damaged)?, input.stored_size, "zip", problems)
 }

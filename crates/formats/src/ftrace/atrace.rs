@@ -51,7 +51,7 @@ pub fn sniff_compressed(head: &[u8]) -> bool {
 pub fn read_compressed(input: &Input, _options: &ReadOptions) -> Result<Recording> {
     let mut recording = Recording::new(Format::AtraceZ);
     let stream = stream(input).ok_or(Error::Foreign(""))?;
-    let text = inflate(ZlibDecoder::new(&*stream), stream.len(), "zlib", &mut recording.problems)?;
+    let text = inflate(ZlibDecoder::new(&*stream), input.stored_size(), "zlib", &mut recording.problems)?;
     super::add_text(&text, &mut recording);
     drop(text);
     super::finish(recording)

@@ -12,7 +12,7 @@ use super::records::Record;
 use super::sample::Words;
 use super::{features, simpleperf};
 use crate::bytes::{Cursor, Endian, section, until_nul};
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 pub const MAGIC: &[u8; 8] = b"PERFILE2";
 const SWAPPED_MAGIC: &[u8; 8] = b"2ELIFREP";
@@ -98,13 +98,16 @@ pub struct PerfFile<'a> {
     pub features: BTreeMap<u32, Cow<'a, [u8]>>,
     /// Whether proftrace wrote the file.
     pub is_own: bool,
+    /// How many times it grew when gzip or another wrapper was taken off.
+    pub wrapper_ratio: usize,
     has_simpleperf_records: bool,
     /// Tracepoint names by id, as files from before the event description feature have them.
     event_types: Vec<(u64, String)>,
 }
 
 impl<'a> PerfFile<'a> {
-    pub fn parse(file: &'a [u8], problems: &mut Problems) -> Result<Self> {
+    pub fn parse(input: &'a Input, problems: &mut Problems) -> Result<Self> {
+        let file = &**input;
         let (header, endian) =
             Header::parse(file).ok_or_else(|| Error::malformed("it ends inside its perf.data header"))?;
         let mut this = Self {
@@ -114,6 +117,7 @@ impl<'a> PerfFile<'a> {
             data: &file[PIPE_HEADER_BYTES as usize..],
             features: BTreeMap::new(),
             is_own: false,
+            wrapper_ratio: (input.len() / input.stored_size()).max(1),
             has_simpleperf_records: false,
             event_types: Vec::new(),
         };

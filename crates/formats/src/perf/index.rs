@@ -44,17 +44,15 @@ impl<'a> Index<'a> {
     /// Adds one stream of records.
     pub fn add(&mut self, file: &mut PerfFile<'_>, data: &'a [u8], problems: &mut Problems) -> Result<()> {
         let mut skipped = Problems::default();
-        let mut copy_budget = inflation_limit(data.len());
+        let limit = inflation_limit(data.len() / file.wrapper_ratio);
+        let mut copy_budget = limit;
         let mut part_offset = None;
         self.parts.push(Part { first_sample: self.sample_count, ..Part::default() });
         records::walk(data, file.endian, problems, |record| {
             let offset = record.bytes.first().and_then(|first| data.element_offset(first));
             if offset.is_none() {
                 copy_budget = copy_budget.checked_sub(record.bytes.len() as u64).ok_or_else(|| {
-                    Error::Limit(format!(
-                        "its records expand to more than {} MiB, the limit for its size",
-                        inflation_limit(data.len()) >> 20
-                    ))
+                    Error::Limit(format!("its records expand to more than {} MiB, the limit for its size", limit >> 20))
                 })?;
             }
             if record.kind == record::SAMPLE {

@@ -60,7 +60,7 @@ fn read_then<T>(input: &Input, finish: impl FnOnce(Sampler<'_>, Recording) -> T)
     let expanded;
     let (mut file, mut survey) = (&**input, Survey::new(input));
     if survey.has_compressed_packets {
-        expanded = packets::expand(file, &mut recording.problems)?;
+        expanded = packets::expand(input, &mut recording.problems)?;
         input.release(file);
         (file, survey) = (&expanded, Survey::new(&expanded));
     }

@@ -9,7 +9,7 @@ use super::message::Field;
 use super::schema::{packet, sequence_flag, trace};
 use crate::input::inflation_limit;
 use crate::protobuf::{Fields, Value, Writer, read_varint};
-use crate::{Error, Result};
+use crate::{Error, Input, Result};
 
 /// The tag of `Trace.packet`.
 const PACKET_TAG: u8 = 0x0a;
@@ -107,8 +107,8 @@ pub fn for_each<'a>(file: &'a [u8], problems: &mut Problems, mut visit: impl FnM
 }
 
 /// Returns the trace with each compressed packet replaced by the packets that it holds.
-pub fn expand(file: &[u8], problems: &mut Problems) -> Result<Vec<u8>> {
-    let limit = inflation_limit(file.len());
+pub fn expand(file: &Input, problems: &mut Problems) -> Result<Vec<u8>> {
+    let limit = inflation_limit(file.stored_size());
     let mut packets = Vec::new();
     for_each(file, problems, |packet| {
         packets.push(if packet.is_compressed() { (packet.kind, packet.payload) } else { (0, packet.bytes) });

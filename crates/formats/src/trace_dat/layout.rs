@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::compression::{Compression, take_block};
 use crate::bytes::{Cursor, Endian, until_nul};
-use crate::input::inflation_limit;
+use crate::input::{Input, inflation_limit};
 use crate::tracepoint::{Preamble, TracingData};
 
 mod option {
@@ -61,6 +61,7 @@ pub struct CpuData<'a> {
 #[derive(Default)]
 pub struct Layout<'a> {
     file: &'a [u8],
+    stored_size: usize,
     page_size: usize,
     pub endian: Endian,
     pub compression: Compression,
@@ -102,13 +103,19 @@ fn parse_offset(text: &str) -> Nanos {
 }
 
 impl<'a> Layout<'a> {
-    pub fn new(file: &'a [u8], preamble: &Preamble<'_>) -> Self {
-        Self { file, page_size: preamble.page_size, endian: preamble.endian, ..Self::default() }
+    pub fn new(file: &'a Input, preamble: &Preamble<'_>) -> Self {
+        Self {
+            file,
+            stored_size: file.stored_size(),
+            page_size: preamble.page_size,
+            endian: preamble.endian,
+            ..Self::default()
+        }
     }
 
     /// The most bytes that the file's parts may add up to.
     pub fn size_limit(&self) -> u64 {
-        if self.compression == Compression::None { self.file.len() as u64 } else { inflation_limit(self.file.len()) }
+        if self.compression == Compression::None { self.file.len() as u64 } else { inflation_limit(self.stored_size) }
     }
 
     fn spend(&mut self, bytes: u64) -> Option<()> {

@@ -11,6 +11,9 @@ use super::{MAGIC, u32_at, word_at};
 pub(crate) const LARGEST_UNPACKED_FILE: u64 = 1 << 30;
 /// Debug sections seldom shrink by more than this, so a larger claim gets no memory in advance.
 const USUAL_RATIO: u64 = 8;
+/// Beyond this size, nothing is unpacked to more than zlib's own greatest ratio. zstd and xz could go far higher.
+const ALWAYS_UNPACKED: u64 = 256 << 20;
+const GREATEST_RATIO: u64 = 1032;
 
 /// Unpacks a section that starts with a compression header of three words: the method, the size and the alignment.
 pub fn unpack_section(stored: &[u8], word_size: usize, limit: u64) -> Option<Vec<u8>> {
@@ -43,7 +46,21 @@ pub fn unpack_file(packed: &[u8]) -> Option<Vec<u8>> {
 }
 
 fn read(decoder: impl Read, packed: &[u8], size: u64) -> Option<Vec<u8>> {
+    let size = size.min(ALWAYS_UNPACKED.max(packed.len() as u64 * GREATEST_RATIO));
     let mut bytes = Vec::with_capacity(size.min(packed.len() as u64 * USUAL_RATIO) as usize);
     decoder.take(size).read_to_end(&mut bytes).ok()?;
     Some(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_section_that_claims_a_terabyte_stops_growing() {
+        let header = [ELFCOMPRESS_ZSTD.0.into(), 1_u64 << 40, 1].map(u64::to_le_bytes).concat();
+        let frames = zstd::encode_all(&vec![0; 1 << 20][..], 1).unwrap().repeat(1024);
+        let section = unpack_section(&[header, frames].concat(), 8, u64::MAX).unwrap();
+        assert_eq!(section.len() as u64, ALWAYS_UNPACKED);
+    }
 }
