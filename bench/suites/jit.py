@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -60,6 +61,6 @@ def main(bench: Bench) -> None:
         folder = recording(bench, program)
         export: list[str | Path] = ["export", folder / "perf.data", "--to", "folded"]
         if ";work1999 " not in run([bench.proftrace, *export]):
-            bench.missed.append(f"JavaScript names in {program.__name__}")
+            sys.exit(f"the export of {folder} has no JavaScript names")
         peer: Command = ["sh", "-c", INJECT_AND_SCRIPT, "sh", folder]
         bench.race(f"named stacks of {program.__name__}", export, "perf inject and perf script", peer, 10)
