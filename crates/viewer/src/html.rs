@@ -63,7 +63,7 @@ fn store(viewer: &Viewer, questions: Vec<Value>) -> Vec<String> {
 fn store_event(viewer: &Viewer, profiles: &Profiles, event: usize) -> Result<Vec<String>, String> {
     let whole = Scope { event, ..Scope::default() };
     let mut tasks = profiles.tasks(whole)?;
-    let sum = tasks.threads.iter().map(|task| task.weight.unsigned_abs() as f64).sum::<f64>().max(1.0);
+    let sum = tasks.whole.max(1.0);
     let mut scopes = vec![(whole, 1.0)];
     for (list, is_thread) in [(&mut tasks.processes, false), (&mut tasks.threads, true)] {
         list.truncate(if list.len() > 1 { MOST_TASKS } else { 0 });

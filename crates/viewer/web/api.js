@@ -21,7 +21,7 @@
  * @typedef {{name: string, process: number | null, open: boolean, rows: number[]}} Group
  * @typedef {{name: string, source: Source, lanes: number, hidden: number, thread: number | null, cpu: number | null,
  *   extent: [number, number], unit: string}} Row
- * @typedef {{groups: Group[], rows: Row[]}} Outline
+ * @typedef {{groups: Group[], rows: Row[], crowded: [number, number]}} Outline
  * @typedef {{row: number, lane: number, marks: number[], readings: number[]}} LaneMarks
  * @typedef {{labels: string[], lanes: LaneMarks[], summaries: number[][], buckets: [number, number]}} Marks
  * @typedef {{row: number, lane: number, time: number}} Place
@@ -40,7 +40,7 @@
  * @typedef {{
  *   overview: [object, Overview],
  *   about: [object, About],
- *   tasks: [{scope: Scope}, {processes: Task[], threads: Task[]}],
+ *   tasks: [{scope: Scope}, {whole: number, processes: Task[], threads: Task[]}],
  *   flame: [{scope: Scope, inverted: boolean, focus: string[], search: string, pixels: number}, Flame],
  *   functions: [{scope: Scope, search: string, limit: number}, {total: number, rows: FunctionRow[], omitted: number}],
  *   calls: [{scope: Scope, function: string}, Calls],
@@ -70,10 +70,17 @@ const stored = storedList && new Map(storedList.map(([question, answer]) => [key
 export const isExported = stored !== null;
 let pending = 0;
 
+/** @type {(() => void)[]} */
+const waitingForCalm = [];
+
+/** Waits until every question has its answer. @returns {Promise<void>} */
+export const calm = () => new Promise((resolve) => (pending === 0 ? resolve() : waitingForCalm.push(resolve)));
+
 /** @param {number} change @returns {void} */
 function countPending(change) {
   pending += change;
   document.body.ariaBusy = String(pending > 0);
+  if (pending === 0) for (const resolve of waitingForCalm.splice(0)) resolve();
 }
 
 /** @param {{ask: string}} question @returns {Promise<unknown>} */

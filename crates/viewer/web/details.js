@@ -39,8 +39,8 @@ export function showDetails({ title, start, end, facts: known, arguments: given,
     column("Stack", make("ol", {}, ...frames)),
   ];
   const [top, rest] = [
-    make("div", { className: "actions" }, ...actions),
+    make("div", { className: "actions" }, make("h3", {}, title), ...actions),
     make("div", { className: "columns" }, ...columns),
   ];
-  fill(byId("details"), make("div", {}, make("h3", {}, title), top, rest));
+  fill(byId("details"), make("div", {}, top, rest));
 }

@@ -47,7 +47,9 @@ class FlameGraph {
   hovered;
   /** @type {string[]} */
   activities = [];
-  inverted = false;
+  /** What the frames were asked for with. */
+  asked = { search: "", inverted: false, focus: /** @type {string[]} */ ([]) };
+  isPartial = false;
   coloring = "";
   scroller = dom.byId("flame-scroller");
   canvas = dom.canvasById("flame-canvas");
@@ -58,14 +60,15 @@ class FlameGraph {
     this.overview = overview;
   }
 
-  /** @param {Flame} answer @param {{search: string, inverted: boolean}} asked @returns {void} */
-  show(answer, { search, inverted }) {
-    [this.frames, this.activities, this.inverted] = [unpack(answer), answer.activities, inverted];
+  /** @param {Flame} answer @param {FlameGraph["asked"]} asked @returns {void} */
+  show(answer, asked) {
+    const { search } = (this.asked = asked);
+    [this.frames, this.activities, this.isPartial] = [unpack(answer), answer.activities, isExported && answer.pruned];
     const whole = this.frames[0]?.width ?? 0;
     dom.cover("flame-message", whole === 0 ? emptyScope() : "");
     // An exported page has only the frames that it can draw to add up.
     const matched = isExported ? this.visibleMatches(search) : answer.matched;
-    const bound = isExported && answer.pruned ? "at least " : "";
+    const bound = this.isPartial ? "at least " : "";
     dom.byId("matched").textContent = search && `Matched: ${bound}${percent(matched, whole)}`;
     this.explainColors();
     this.redraw();
@@ -121,7 +124,7 @@ class FlameGraph {
     const note = this.overview.compared
       ? "Each stack is as wide as on its larger side."
       : hasInlined && dom.make("i", {}, "Faint and italic: inlined");
-    dom.fill(dom.byId("legend"), ...swatches, note);
+    dom.fill(dom.byId("legend"), ...swatches, note, this.isPartial && " This file leaves out the narrowest frames.");
   }
 
   /** @param {Frame} frame @returns {string} */
@@ -143,7 +146,7 @@ class FlameGraph {
   focused(root) {
     let focus = root;
     for (const frame of this.frames)
-      if (frame.parent === focus && frame.name === state.focus[focus.depth]) focus = frame;
+      if (frame.parent === focus && frame.name === this.asked.focus[focus.depth]) focus = frame;
     return focus;
   }
 
@@ -207,7 +210,7 @@ class FlameGraph {
     }
     return [
       ["Total", `${amount(first, unit)} (${percent(first, whole)})`],
-      ["Self", this.inverted ? "" : `${amount(second, unit)} (${percent(second, whole)})`],
+      ["Self", this.asked.inverted ? "" : `${amount(second, unit)} (${percent(second, whole)})`],
       ["Samples", this.overview.events[state.event]?.name === "slices" ? "" : count(third)],
       ["Mostly", activity],
       ["Module", module],

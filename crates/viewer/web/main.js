@@ -1,7 +1,7 @@
 // Puts the page together from the views that the recording can fill.
 
 import { showAbout, showNotes } from "./about.js";
-import { ask, isExported } from "./api.js";
+import { ask, calm, isExported } from "./api.js";
 import { startCalls } from "./calls.js";
 import { setTheme } from "./colors.js";
 import { startDifference } from "./difference.js";
@@ -13,7 +13,7 @@ import { startSql } from "./sql.js";
 import { go, state, update, watch } from "./state.js";
 import { listen } from "./timeline-input.js";
 import { Timeline } from "./timeline.js";
-import { startToolbar } from "./toolbar.js";
+import { startTaskPickers, startToolbar } from "./toolbar.js";
 
 /** @import {Overview} from "./api.js" */
 /** @typedef {[id: string, label: string, isOffered: boolean]} Tab */
@@ -48,7 +48,7 @@ function startHeader() {
 
 /** Other views look at which pane is hidden, so this starts before them.
  * @param {Tab[]} all @param {string} usual @param {Overview} overview @returns {void} */
-function startTabs(all, usual, { compared }) {
+function startTabs(all, usual, { compared, events }) {
   const tabs = all.filter(([, , isOffered]) => isOffered);
   const buttons = tabs.map(([tab, label], index) => {
     const onclick = (keys[index + 1] = () => go({ tab }));
@@ -62,7 +62,7 @@ function startTabs(all, usual, { compared }) {
       byId(button.name).hidden = button.name !== shown;
     }
     byId("toolbar").hidden = shown === "details" || shown === "sql";
-    byId("calls").hidden = byId("toolbar").hidden || compared;
+    byId("calls").hidden = byId("toolbar").hidden || compared || events.length === 0;
     byId("sql-tables").hidden = shown !== "sql";
     hideTooltip();
   });
@@ -130,11 +130,15 @@ async function showRecording(overview) {
   const outline = hasTimeline ? needed(await ask("outline", {})) : null;
   startTabs(tabs, isSampled ? "flame" : "details", overview);
   if (outline) startSplitter();
-  const timeline = outline && new Timeline(overview, outline);
+  const timeline = outline && new Timeline(overview, outline, !isSampled);
   if (timeline) Object.assign(keys, listen(timeline));
-  for (const start of [startFlame, startToolbar, startFunctions, startSource, startCalls]) start(overview);
+  for (const start of [startFlame, startToolbar, startFunctions, startSource]) start(overview);
   startSql(overview, timeline);
   keys.i = () => go({ inverted: !state.inverted, focus: [] });
+  // The rest takes passes over the samples, which would hold up the first picture.
+  await calm();
+  startTaskPickers();
+  startCalls(overview);
   showAbout(overview, needed(await ask("about", {})));
 }
 

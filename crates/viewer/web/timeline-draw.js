@@ -15,6 +15,8 @@ import { duration, moment, reading } from "./units.js";
 const STRIP_HEIGHT = 29;
 const TICK_SPACING = 110;
 const NARROWEST_LABEL = 24;
+const SHORTEST_BAR = 4;
+const ARROWHEAD = 7;
 const NUMBERS_PER_MARK = 6;
 const STEPS_PER_PIXEL = 4;
 
@@ -43,6 +45,7 @@ function markColor(source, label) {
   if (source === "gap" || label.startsWith("[jank]")) return alarmColor();
   if (source === "state" || source === "wall")
     return activityColor(label, source === "wall" && label !== "Running" ? 6 : -6);
+  if (source === "sample") return graphColor();
   if (source === "run" || source === "path") return threadColor(label);
   return state.find && !matches(label, state.find) ? grey(3) : nameColor(label);
 }
@@ -76,7 +79,7 @@ function drawLevels(context, levels, left, step, bottom, height) {
  * @param {Band} band @param {Row} row @param {(label: number) => string} colorOf @returns {void} */
 function drawSpans(context, timeline, picture, lane, band, { source }, colorOf) {
   const [top, height] = laneBox(band, lane.lane);
-  const showsShare = source === "run" || source === "state" || source === "wall";
+  const showsShare = ["run", "state", "wall", "sample"].includes(source);
   const least = picture.marks.buckets[1];
   let color = "";
   visitMarks(timeline, picture, lane, ({ left, right, label, count, fill }) => {
@@ -84,25 +87,11 @@ function drawSpans(context, timeline, picture, lane, band, { source }, colorOf) 
     const width = Math.max(Math.round(right) - x, count > 1 ? Math.round(least) : 1);
     if (color !== colorOf(label)) context.fillStyle = color = colorOf(label);
     const isResting = source === "state" && (name === "Sleeping" || name === "Idle");
-    const tall = isResting ? 2 : showsShare && count > 1 ? Math.max(3, Math.round(height * fill)) : height;
+    const tall = isResting ? 2 : showsShare ? Math.max(SHORTEST_BAR, Math.round(height * fill)) : height;
     context.fillRect(x, top + height - tall, width > 4 && count === 1 ? width - 1 : width, tall);
     if (width < NARROWEST_LABEL || count > 1 || isResting) return;
     context.fillStyle = color = themed("text");
     writeLabel(context, name, Math.max(x, 0) + 4, top + height / 2 + 0.5, width - 8 + Math.min(x, 0));
-  });
-}
-
-/** @param {Context} context @param {Timeline} timeline @param {Picture} picture @param {LaneMarks} lane
- * @param {Band} band @returns {void} */
-function drawSamples(context, timeline, picture, lane, band) {
-  const [top, height] = laneBox(band, 0);
-  const [first, step] = picture.marks.buckets;
-  const isCurrent = picture.asked.start === timeline.start && picture.asked.end === timeline.end;
-  context.fillStyle = state.thread === null || state.thread === band.row?.thread ? graphColor() : grey();
-  visitMarks(timeline, picture, lane, ({ left, count }) => {
-    const tall = Math.max(2, (height * count) / picture.mostSamples);
-    const x = isCurrent && picture.mostSamples > 1 ? first + Math.floor((left + 0.2 - first) / step) * step : left;
-    context.fillRect(Math.round(x), top + height - tall, Math.max(1, Math.round(x + step) - Math.round(x)), tall);
   });
 }
 
@@ -122,7 +111,7 @@ function drawCounter(context, timeline, picture, lane, band, { extent: [least, m
   });
   context.fillStyle = nameColor(name, 8);
   context.fill(area);
-  context.fillStyle = nameColor(name, -18);
+  context.fillStyle = nameColor(name, -12);
   context.fill(line);
   const scale = reading(most > 0 ? most : least, unit);
   context.fillStyle = themed("shade");
@@ -160,7 +149,6 @@ function drawPicture(context, timeline, picture) {
     /** @param {number} label @returns {string} */
     const colorOf = (label) => (known[label] ??= markColor(row.source, marks.labels[label] ?? ""));
     if (row.source === "counter") drawCounter(context, timeline, picture, lane, band, row);
-    else if (row.source === "sample") drawSamples(context, timeline, picture, lane, band);
     else drawSpans(context, timeline, picture, lane, band, row, colorOf);
   }
   const shift = timeline.x(asked.start);
@@ -185,16 +173,17 @@ function drawArrow(context, timeline, ends) {
     return box && { x: clamp(timeline.x(place.time), -1e4, 1e4), y: box[0] + box[1] / 2 };
   });
   if (!from || !to) return;
-  const bend = clamp(Math.abs(to.x - from.x) / 2, 24, 80);
+  const angle = Math.atan2(to.y - from.y, to.x - from.x);
   context.beginPath();
   context.moveTo(from.x, from.y);
-  context.bezierCurveTo(from.x + bend, from.y, to.x - bend, to.y, to.x - 5, to.y);
+  context.lineTo(to.x, to.y);
   context.stroke();
   context.beginPath();
   context.arc(from.x, from.y, 2.5, 0, 2 * Math.PI);
   context.moveTo(to.x, to.y);
-  context.lineTo(to.x - 8, to.y - 4);
-  context.lineTo(to.x - 8, to.y + 4);
+  for (const side of [angle - 0.5, angle + 0.5]) {
+    context.lineTo(to.x - ARROWHEAD * Math.cos(side), to.y - ARROWHEAD * Math.sin(side));
+  }
   context.fill();
 }
 
@@ -248,6 +237,7 @@ function drawStrips(timeline) {
   const label = duration(range[1] - range[0]);
   const room = ruler.measureText(label).width + 14;
   const x = clamp((left + right - room) / 2, 0, width - room);
+  ruler.clearRect(x - 6, 0, room + 12, STRIP_HEIGHT);
   ruler.fillStyle = themed("accent");
   ruler.fillRect(left, STRIP_HEIGHT - 3, right - left, 3);
   ruler.beginPath();

@@ -4,19 +4,19 @@ import { feed } from "./api.js";
 import { showDetails, showNoDetails } from "./details.js";
 import { byId, clamp, cover, oncePerFrame } from "./dom.js";
 import { go, state, update, watch } from "./state.js";
-import { draw, visitMarks } from "./timeline-draw.js";
+import { draw } from "./timeline-draw.js";
 import { LANE, laneBox, layOut, showLabels } from "./timeline-layout.js";
 
 /** @import {Details, Marks, MarksQuestion, Outline, Overview, Place} from "./api.js" */
 /** @import {Band} from "./timeline-layout.js" */
-/** @typedef {{marks: Marks, asked: MarksQuestion, mostSamples: number}} Picture */
+/** @typedef {{marks: Marks, asked: MarksQuestion}} Picture */
 
 const SHORTEST_VIEW = 100;
 /** Rows this far out of sight are fetched too, so that scrolling does not show them empty. */
 const OVERSCAN = 60;
-/** The share of the window that the timeline starts with at most, for a trace and for a profile. */
-const TRACE_SHARE = 0.64;
-const PROFILE_SHARE = 0.32;
+/** The share of the window that the timeline starts with at most, if it is the main view and if stacks are. */
+const MAIN_SHARE = 0.62;
+const SIDE_SHARE = 0.36;
 const STRIPS_HEIGHT = 62;
 
 export class Timeline {
@@ -42,8 +42,8 @@ export class Timeline {
   scroller = byId("tracks");
   redraw = oncePerFrame(() => draw(this));
 
-  /** @param {Overview} overview @param {Outline} outline */
-  constructor(overview, outline) {
+  /** @param {Overview} overview @param {Outline} outline @param {boolean} isMain */
+  constructor(overview, outline, isMain) {
     this.outline = outline;
     this.duration = Math.max(overview.duration ?? 0, SHORTEST_VIEW);
     this.hasStacks = overview.events.length > 0;
@@ -55,8 +55,9 @@ export class Timeline {
 
     const last = layOut(outline).at(-1);
     const wanted = STRIPS_HEIGHT + (last ? last.top + last.height : 0);
-    byId("timeline").style.height =
-      `${Math.min(wanted, innerHeight * (overview.traced ? TRACE_SHARE : PROFILE_SHARE))}px`;
+    byId("timeline").style.height = `${Math.min(wanted, innerHeight * (isMain ? MAIN_SHARE : SIDE_SHARE))}px`;
+    const [from, until] = outline.crowded;
+    if (location.hash === "" && until - from < this.duration / 2) this.show(from, until - from);
     watch(["toggled", "deep", "filter"], () => this.arrange());
     watch(["thread"], () => this.measure());
     watch(["view"], () => this.refresh());
@@ -207,11 +208,7 @@ export class Timeline {
 
   /** @param {Marks} marks @param {MarksQuestion} asked @returns {Picture} */
   receive(marks, asked) {
-    const picture = { marks, asked, mostSamples: 1 };
-    for (const lane of marks.lanes.filter(({ row }) => this.outline.rows[row]?.source === "sample")) {
-      visitMarks(this, picture, lane, ({ count }) => (picture.mostSamples = Math.max(picture.mostSamples, count)));
-    }
     this.redraw();
-    return picture;
+    return { marks, asked };
   }
 }

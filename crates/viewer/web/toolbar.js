@@ -1,6 +1,6 @@
 // The pickers that decide which samples are shown.
 
-import { feed } from "./api.js";
+import { feed, isExported } from "./api.js";
 import { byId, fill, inputById, make } from "./dom.js";
 import { go, state, update, watch } from "./state.js";
 import { duration, moment, percent } from "./units.js";
@@ -27,9 +27,9 @@ export function offer(id, options, value) {
   inputById(id).value = value;
 }
 
-/** @param {"process" | "thread"} key @param {string} all @param {Task[]} tasks @returns {void} */
-function offerTasks(key, all, tasks) {
-  const whole = tasks.reduce((sum, task) => sum + Math.abs(task.weight), 0);
+/** @param {"process" | "thread"} key @param {string} all @param {Task[]} tasks @param {number} whole
+ * @returns {void} */
+function offerTasks(key, all, tasks, whole) {
   const offered = tasks.filter((task, index) => index < MOST_CHOICES || task.id === state[key]);
   /** @type {[string, string][]} */
   const options = offered.map(({ id, name, weight }) => [String(id), `${name} (${percent(weight, whole)})`]);
@@ -41,12 +41,12 @@ function offerTasks(key, all, tasks) {
 }
 
 /** @returns {void} */
-function startTaskPickers() {
-  let tasks = { processes: /** @type {Task[]} */ ([]), threads: /** @type {Task[]} */ ([]) };
+export function startTaskPickers() {
+  let tasks = { whole: 0, processes: /** @type {Task[]} */ ([]), threads: /** @type {Task[]} */ ([]) };
   const show = () => {
     const threads = tasks.threads.filter((thread) => state.process === null || thread.process === state.process);
-    offerTasks("process", "All processes", tasks.processes);
-    offerTasks("thread", "All threads", threads);
+    offerTasks("process", "All processes", tasks.processes, tasks.whole);
+    offerTasks("thread", "All threads", threads, tasks.whole);
   };
   const request = feed(
     "tasks",
@@ -93,10 +93,8 @@ export function startToolbar(overview) {
     byId("inverted-label").hidden = byId("color").hidden = byId("flame").hidden || overview.compared;
   });
   watch(["range", "event"], () => {
-    range.hidden = !state.range || !overview.events[state.event]?.timed;
+    range.hidden = isExported || !state.range || !overview.events[state.event]?.timed;
     const [start, end] = state.range ?? [0, 0];
     range.textContent = `${duration(end - start)} from ${moment(start, (end - start) / 100)} ✕`;
   });
-  if (overview.compared) byId("process").hidden = byId("thread").hidden = true;
-  else startTaskPickers();
 }

@@ -19,6 +19,7 @@ use crate::names::{process_label, thread_label};
 
 /// The sums of this many scopes are kept, so that going back to one is instant.
 const KEPT_SCOPES: usize = 3;
+const NO_STACKS: &str = "This file has no samples or slices. The button at the top right tells what it holds.";
 
 /// Which samples the page is showing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,6 +52,7 @@ impl EventChoice {
 /// The processes and threads that have samples, the costliest first.
 #[derive(Debug, Serialize)]
 pub struct Tasks {
+    pub whole: f64,
     pub processes: Vec<Task>,
     pub threads: Vec<Task>,
 }
@@ -103,7 +105,8 @@ impl Profiles {
     }
 
     pub fn sums(&self, scope: Scope) -> Result<Arc<Sums>, String> {
-        let event = self.events.get(scope.event).ok_or("The recording has no such event.")?;
+        let absent = if self.events.is_empty() { NO_STACKS } else { "The recording has no such event." };
+        let event = self.events.get(scope.event).ok_or(absent)?;
         let scope = Scope { range: scope.range.filter(|_| event.timed), ..scope };
         let cell = {
             let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
@@ -150,7 +153,9 @@ impl Profiles {
             name: thread_label(recording, row.key),
             weight: row.own.weight,
         });
-        Ok(Tasks { processes: processes.collect(), threads: threads.collect() })
+        let threads: Vec<_> = threads.collect();
+        let whole = threads.iter().map(|task| task.weight.unsigned_abs() as f64).sum();
+        Ok(Tasks { whole, processes: processes.collect(), threads })
     }
 
     pub fn flame(&self, question: &FlameQuestion) -> Result<FlameAnswer, String> {

@@ -150,7 +150,7 @@ impl Timeline {
                     let bucket = grid.bucket_at(first.saturating_add((index as Nanos).saturating_mul(grid.bucket)));
                     let overlap = clump.times.end.min(bucket.end).saturating_sub(clump.times.start.max(bucket.start));
                     levels[index] += match source {
-                        Source::Sample | Source::Event => clump.count as f32,
+                        Source::Event => clump.count as f32,
                         _ => (density * overlap.max(0) as f64 / grid.bucket as f64) as f32,
                     };
                 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use proftrace_model::trace::Owner;
-use proftrace_model::{ProcessId, Recording};
+use proftrace_model::{Nanos, ProcessId, Recording};
 use serde::Serialize;
 
 use super::{Lane, Row, Source, Timeline};
@@ -12,6 +12,10 @@ use crate::names::process_label;
 
 /// Processes start open, the busiest first, until they have this many rows between them.
 const OPEN_ROWS: usize = 40;
+/// A larger group of the whole system starts closed, so that it does not push the processes out of sight.
+const SMALL_GROUP_LANES: usize = 8;
+/// A few stray events can lie long before or after the rest. One span in this many, at either end, may be such.
+const SPANS_PER_STRAY: usize = 1000;
 
 #[derive(Debug, Serialize)]
 pub struct Group {
@@ -37,6 +41,8 @@ enum Section {
 pub struct Outline<'a> {
     groups: &'a [Group],
     rows: Vec<RowOutline<'a>>,
+    /// The stretch in which nearly every span starts.
+    crowded: [Nanos; 2],
 }
 
 #[derive(Debug, Serialize)]
@@ -66,38 +72,52 @@ fn section(recording: &Recording, row: &Row) -> Section {
     }
 }
 
-/// Orders owners: by slices and samples first, since a program that was traced or sampled is the likely subject.
-fn interest(row: &Row) -> (usize, i64) {
-    match row.source {
-        Source::Slice | Source::Sample => (row.lanes.iter().map(Lane::len).sum(), 0),
-        Source::State | Source::Wall => (0, row.lanes.last().map_or(0, Lane::busy)),
-        _ => (0, 0),
+/// How much there is to see of a thread or a process.
+#[derive(Clone, Copy, Default)]
+struct Interest {
+    slices_and_samples: usize,
+    running: Nanos,
+}
+
+impl Interest {
+    fn add(&mut self, row: &Row) {
+        match row.source {
+            Source::Slice | Source::Sample => self.slices_and_samples += row.lanes.iter().map(Lane::len).sum::<usize>(),
+            Source::State | Source::Wall => {
+                self.running = self.running.saturating_add(row.lanes.last().map_or(0, Lane::busy))
+            }
+            _ => {}
+        }
+    }
+
+    /// A program that was traced or sampled is the likely subject, so it comes before any that only ran.
+    fn rank(self) -> (bool, Nanos, usize) {
+        (self.slices_and_samples > 0, self.running, self.slices_and_samples)
     }
 }
 
 pub fn group(recording: &Recording, rows: &[Row]) -> Vec<Group> {
-    let mut sections: BTreeMap<Section, (Vec<usize>, (usize, i64))> = BTreeMap::new();
-    let mut owners = BTreeMap::new();
+    let mut sections: BTreeMap<Section, (Vec<usize>, Interest)> = BTreeMap::new();
+    let mut owners: BTreeMap<Owner, Interest> = BTreeMap::new();
     for (position, row) in rows.iter().enumerate() {
         let (members, sum) = sections.entry(section(recording, row)).or_default();
         members.push(position);
-        let (count, time) = interest(row);
-        for sum in [sum, owners.entry(row.owner).or_default()] {
-            *sum = (sum.0 + count, sum.1.saturating_add(time));
-        }
+        sum.add(row);
+        owners.entry(row.owner).or_default().add(row);
     }
     let is_process = |section: &Section| matches!(section, Section::Process(_));
     let has_processes = sections.keys().any(is_process);
     let mut sections: Vec<_> = sections.into_iter().collect();
-    sections.sort_by_key(|(section, (_, sum))| is_process(section).then_some(Reverse(*sum)));
+    sections.sort_by_key(|(section, (_, sum))| is_process(section).then_some(Reverse(sum.rank())));
     let mut open_rows = 0;
     let group = |(section, (mut members, _)): (Section, (Vec<usize>, _))| {
+        let is_small = members.iter().map(|&position| rows[position].lanes.len()).sum::<usize>() <= SMALL_GROUP_LANES;
         let (name, open) = match section {
             Section::Lost => ("Lost data", true),
             Section::Cpus => ("CPUs", true),
             Section::Frequencies => ("CPU frequency and idle", !has_processes),
-            Section::Gpus => ("GPU", members.len() <= OPEN_ROWS / 4 || !has_processes),
-            Section::System => ("System", members.len() <= OPEN_ROWS / 4 || !has_processes),
+            Section::Gpus => ("GPU", is_small || !has_processes),
+            Section::System => ("System", is_small || !has_processes),
             Section::Counters => ("Counters", !has_processes),
             Section::KernelEvents => ("Kernel events", !has_processes),
             Section::Process(process) => {
@@ -105,7 +125,7 @@ pub fn group(recording: &Recording, rows: &[Row]) -> Vec<Group> {
                 members.sort_by_key(|&position| match rows[position].owner {
                     Owner::Thread(thread) => {
                         let is_main = recording.tasks.processes[process].main_thread == Some(thread);
-                        Reverse(Some((is_main, owners[&rows[position].owner])))
+                        Reverse(Some((is_main, owners[&rows[position].owner].rank())))
                     }
                     _ => Reverse(None),
                 });
@@ -136,6 +156,19 @@ impl Timeline {
             extent: [f64::min, f64::max].map(|pick| row.values.iter().copied().fold(0.0, pick)),
             unit: &row.unit,
         });
-        Outline { groups: &self.groups, rows: rows.collect() }
+        Outline { groups: &self.groups, rows: rows.collect(), crowded: self.crowded() }
+    }
+
+    fn crowded(&self) -> [Nanos; 2] {
+        const STEPS: usize = 256;
+        let lanes = || self.rows.iter().filter(|row| row.source != Source::Counter).flat_map(|row| &row.lanes);
+        let count: usize = lanes().map(Lane::len).sum();
+        let end = self.axis.at(self.axis.end);
+        let times: Vec<_> = (0..=STEPS).map(|step| (end as f64 * step as f64 / STEPS as f64) as Nanos).collect();
+        let before = |time| lanes().map(|lane| lane.first_from(0, time)).sum::<usize>();
+        let first = times.partition_point(|&time| before(time) <= count / SPANS_PER_STRAY);
+        let last = times.partition_point(|&time| before(time) < count - count / SPANS_PER_STRAY);
+        // Among few spans none is a stray, and where they start says little about where they end.
+        if count < SPANS_PER_STRAY { [0, end] } else { [times[first.saturating_sub(2)], times[(last + 1).min(STEPS)]] }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use proftrace_analysis::trace::SLICE_EVENT;
 use proftrace_model::trace::{CPU_FREQUENCY, CPU_IDLE, Owner, SliceId, TaskState, ThreadStates, Track, TrackKind};
-use proftrace_model::{Id, NO_CPU, Nanos, Recording, ThreadId, WaitKind};
+use proftrace_model::{Event, Id, NO_CPU, Nanos, Recording, Unit, WaitKind};
 use rustc_hash::FxHashMap;
 
 use super::{Axis, Lane, Row, Source};
@@ -94,20 +94,15 @@ fn wall(recording: &Recording, axis: Axis) -> Vec<Row> {
 }
 
 fn samples(recording: &Recording, axis: Axis) -> Vec<Row> {
+    let is_drawn = |event: &Event| event.timed && !event.derived && event.name != SLICE_EVENT;
+    let has_several = recording.profile.events.iter().filter(|event| is_drawn(event)).count() > 1;
     let (mut rows, mut first) = (Vec::new(), 0);
-    let events = &recording.profile.events;
-    for event in events {
-        if event.timed && !event.derived && event.name != SLICE_EVENT && recording.wall.spans.is_empty() {
-            let mut threads = vec![Vec::new(); recording.tasks.threads.len()];
-            for (row, (&time, thread)) in event.samples.time.iter().zip(&event.samples.thread).enumerate() {
-                threads[thread.index()].push((axis.at(time), first + row));
-            }
-            for (thread, mut samples) in threads.into_iter().enumerate().filter(|(_, samples)| !samples.is_empty()) {
-                samples.sort();
-                let thread = ThreadId::from_index(thread);
+    for event in &recording.profile.events {
+        if is_drawn(event) && recording.wall.spans.is_empty() {
+            for (thread, lane) in recording.tasks.threads.ids().zip(sample_lanes(recording, event, axis, first)) {
                 let name = thread_label(recording, thread);
-                let name = if events.len() > 1 { format!("{name} · {}", event.name) } else { name };
-                rows.push(Row::new(Owner::Thread(thread), Source::Sample, name, vec![instants(samples)]));
+                let name = if has_several { format!("{name} · {}", event.name) } else { name };
+                rows.push(Row::new(Owner::Thread(thread), Source::Sample, name, vec![lane]));
             }
         }
         first += event.samples.len();
@@ -115,10 +110,29 @@ fn samples(recording: &Recording, axis: Axis) -> Vec<Row> {
     rows
 }
 
-fn instants(moments: impl IntoIterator<Item = (Nanos, usize)>) -> Lane {
-    let mut lane = Lane::default();
-    moments.into_iter().for_each(|(time, row)| lane.push(time..time, row));
-    lane
+/// Each sample is drawn as long as the time that it stands for, so that a busy thread fills its row at any zoom. An
+/// event that counts something else is taken to stand for one of its shorter intervals.
+fn sample_lanes(recording: &Recording, event: &Event, axis: Axis, first: usize) -> Vec<Lane> {
+    let mut threads = vec![Vec::new(); recording.tasks.threads.len()];
+    for (row, (&time, thread)) in event.samples.time.iter().zip(&event.samples.thread).enumerate() {
+        threads[thread.index()].push((axis.at(time), row));
+    }
+    threads.iter_mut().for_each(|samples| samples.sort());
+    let interval = (event.unit != Unit::Nanoseconds).then(|| {
+        let pairs = threads.iter().flat_map(|samples| samples.windows(2));
+        let mut intervals: Vec<_> = pairs.map(|pair| pair[1].0 - pair[0].0).chain([0]).collect();
+        let lower_quartile = intervals.len() / 4;
+        *intervals.select_nth_unstable(lower_quartile).1
+    });
+    let lane = |samples: Vec<(Nanos, usize)>| {
+        let mut lane = Lane::default();
+        for (at, &(time, row)) in samples.iter().enumerate() {
+            let next = samples.get(at + 1).map_or(Nanos::MAX, |next| next.0);
+            lane.push(time..time.saturating_add(interval.unwrap_or(event.samples.weight[row])).min(next), first + row);
+        }
+        lane
+    };
+    threads.into_iter().map(lane).collect()
 }
 
 /// Puts a span in the first lane from `top` on that is free, and returns that lane.
@@ -133,21 +147,40 @@ fn pack(row: &mut Row, top: usize, times: Range<Nanos>, index: usize) -> usize {
     lane
 }
 
+/// Takes the first lanes that are free for a slice and all that it holds, so that no other slice seems to be inside it.
+fn reserve(taken_until: &mut [Nanos], height: usize, times: &Range<Nanos>) -> usize {
+    let is_free = |lanes: &[Nanos]| lanes.iter().all(|&until| until <= times.start);
+    let Some(top) = taken_until.windows(height).position(is_free) else { return 0 };
+    taken_until[top..top + height].fill(times.end);
+    top
+}
+
+/// Tracks of one owner, kind and name share a row.
 fn slices(recording: &Recording, axis: Axis) -> Vec<Row> {
     let (trace, slices) = (&recording.trace, &recording.trace.slices);
-    let mut alike: BTreeMap<_, (&Track, Vec<SliceId>)> = BTreeMap::new();
+    let mut alike: BTreeMap<_, Vec<&[SliceId]>> = BTreeMap::new();
     for on_track in trace.slice_order.chunk_by(|a, b| slices.track[a.index()] == slices.track[b.index()]) {
         let track = &trace.tracks[slices.track[on_track[0].index()]];
-        let key = (track.owner, track.kind, &recording.strings[track.name]);
-        alike.entry(key).or_insert((track, Vec::new())).1.extend(on_track);
+        alike.entry((track.owner, track.kind, &recording.strings[track.name])).or_default().push(on_track);
     }
-    let mut lane_of = vec![0_u16; slices.len()];
-    let row = |(track, mut ids): (&Track, Vec<SliceId>)| {
-        ids.sort_by_key(|id| slices.time[id.index()]);
+    let (mut lane_of, mut heights) = (vec![0_u16; slices.len()], vec![1; trace.tracks.len()]);
+    let row = |tracks: Vec<&[SliceId]>| {
+        let (track, mut ids) = (&trace.tracks[slices.track[tracks[0][0].index()]], tracks.concat());
+        if tracks.len() > 1 {
+            for slice in ids.iter().map(|id| slices.get(id.index())) {
+                heights[slice.track.index()] = heights[slice.track.index()].max(slice.depth as usize + 1);
+            }
+            ids.sort_by_key(|id| slices.time[id.index()]);
+        }
         let mut row = Row::new(track.owner, Source::Slice, track_name(recording, track), Vec::new());
+        let mut taken_until = [0; MOST_LANES];
         for index in ids.iter().map(|id| id.index()) {
-            let top = lane_of.get(slices.parent[index].index()).map_or(0, |&parent| usize::from(parent) + 1);
-            lane_of[index] = pack(&mut row, top, axis.slice(slices.time[index], slices.duration[index]), index) as u16;
+            let times = axis.slice(slices.time[index], slices.duration[index]);
+            let top = match lane_of.get(slices.parent[index].index()) {
+                Some(&parent) => usize::from(parent) + 1,
+                None => reserve(&mut taken_until, heights[slices.track[index].index()], &times),
+            };
+            lane_of[index] = pack(&mut row, top, times, index) as u16;
         }
         row
     };
@@ -202,7 +235,10 @@ fn kernel_events(recording: &Recording, axis: Axis) -> Vec<Row> {
 }
 
 fn logs(recording: &Recording, axis: Axis) -> Vec<Row> {
-    let lane = instants(recording.trace.logs.iter().enumerate().map(|(row, log)| (axis.at(log.time), row)));
+    let mut lane = Lane::default();
+    for (row, log) in recording.trace.logs.iter().enumerate() {
+        lane.push(axis.between(log.time, log.time), row);
+    }
     vec![Row::new(Owner::Global, Source::Log, "Log", vec![lane])]
 }
 
