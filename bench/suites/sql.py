@@ -57,7 +57,7 @@ def write_trace(path: Path, switches: int) -> None:
                 out.write(f"{head} sched_wakeup: comm={names[after]} pid={after} prio=120 target_cpu={cpu:03}\n")
             if before:
                 asleep.append(before)
-            if index % 100 == 0 and before:
+            if index % 100 == 0:
                 out.write(f"{head} tracing_mark_write: {'S' if index % 200 == 0 else 'F'}|1000|frame|{index // 200}\n")
             out.write(
                 f"{head} sched_switch: prev_comm={names[before]} prev_pid={before} prev_prio=120 "

@@ -2,6 +2,7 @@
 //! Python face.
 
 mod frames;
+mod parcel;
 mod recording;
 mod table;
 

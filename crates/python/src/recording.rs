@@ -11,6 +11,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
 use crate::FormatError;
+use crate::parcel::Parcel;
 use crate::table::Table;
 
 #[pyclass(frozen, module = "proftrace._native")]
@@ -39,10 +40,6 @@ fn failure(error: formats::Error, name: &str) -> PyErr {
     }
 }
 
-fn read(bytes: &[u8], options: &ReadOptions) -> formats::Result<model::Recording> {
-    formats::read(&Input::from_bytes(bytes.to_vec())?, options)
-}
-
 #[pymethods]
 impl Recording {
     #[staticmethod]
@@ -53,19 +50,25 @@ impl Recording {
 
     #[staticmethod]
     fn read(py: Python<'_>, bytes: PyBackedBytes, name: &str, sympaths: Vec<PathBuf>) -> PyResult<Self> {
-        let opened = py.detach(|| read(&bytes, &ReadOptions { sympaths, ..ReadOptions::default() }));
+        let options = ReadOptions { sympaths, ..ReadOptions::default() };
+        let opened = py.detach(|| formats::read(&Input::from_bytes(bytes.to_vec())?, &options));
         opened.map(Self::new).map_err(|error| failure(error, name))
     }
 
     #[staticmethod]
-    fn merge(py: Python<'_>, profiles: Vec<PyBackedBytes>) -> PyResult<Self> {
+    fn merge(py: Python<'_>, parcels: Vec<Parcel>) -> PyResult<Self> {
         py.detach(|| {
-            let mut merged = model::Recording::new(model::Format::Pprof);
-            for profile in &profiles {
-                merged.merge_profile(&read(profile, &ReadOptions::default()).map_err(|error| failure(error, "pprof"))?);
+            let mut merged = None;
+            for parcel in parcels {
+                let profile = parcel.unpack().map_err(|error| failure(error, "a worker's profile"))?;
+                merged.get_or_insert_with(|| model::Recording::new(profile.format)).merge_profile(&profile);
             }
-            Ok(Self::new(merged))
+            Ok(Self::new(merged.unwrap_or_default()))
         })
+    }
+
+    fn parcel(&self, py: Python<'_>) -> PyResult<Parcel> {
+        Ok(Parcel::new(&self.model, self.pprof(py)?))
     }
 
     fn query(&self, py: Python<'_>, sql: &str) -> PyResult<Table> {

@@ -97,6 +97,17 @@ def test_a_merge_counts_each_file_once(cluster):
     assert rows == [{"stack": f"main;step{number}", "weight": number, "count": number} for number in good]
 
 
+def test_a_merge_keeps_the_weights_and_counts_of_different_events(cluster):
+    for number in range(80):
+        event = ["cycles", "cpu-clock"][number % 2]
+        sample = f"app 7 [000] 1.000000: {100 + number % 2} {event}:\n\t1234 work+0x4 (/bin/app)\n\n"
+        (cluster.folder / f"{number}.perf").write_text(sample * 3)
+    merged = batch.merge(cluster.folder / "*.perf").result
+    rows = merged.query("select event, tid, sum(weight), sum(count) from sample group by 1, 2 order by 1").to_list()
+    assert [list(row.values()) for row in rows] == [["cpu-clock", 7, 12120, 120], ["cycles", 7, 12000, 120]]
+    assert (merged.info()["format"], merged.info()["samples"]) == ("perf-script", 240)
+
+
 def test_fsspec_paths_and_types_that_differ_between_files(cluster):
     with zipfile.ZipFile(cluster.folder / "runs.zip", "w") as archive:
         for name, value in {"a": 0.25, "b": 2**53 + 1}.items():

@@ -13,10 +13,12 @@ use proftrace_model::StringId;
 
 use crate::source::{Key, Source};
 
+type Parts = Box<dyn Fn(&Arc<Source>) -> Vec<Part> + Send + Sync>;
+
 pub struct Table {
     pub name: String,
     pub about: &'static str,
-    pub parts: Box<dyn Fn(&Arc<Source>) -> Vec<Part> + Send + Sync>,
+    pub parts: Parts,
     pub columns: Vec<Column>,
     /// The columns by which one file's rows are sorted, which saves queries from sorting them again.
     pub sorted_by: &'static [&'static str],

@@ -70,7 +70,7 @@ def merge(
 ) -> Outcome[Recording]:
     """Add up the samples of all files into one profile, without their times."""
     runner = _Runner(client, sympath, storage_options)
-    futures = runner.run_each(paths, _as_pprof)
+    futures = runner.run_each(paths, _parcel)
     while len(futures) > _FAN_IN:
         groups = [futures[start : start + _FAN_IN] for start in range(0, len(futures), _FAN_IN)]
         futures = [runner.client.submit(_merge_group, group, pure=False) for group in groups]
@@ -187,8 +187,8 @@ def _with_one_schema(parts: list[Outcome[Any]]) -> list[Outcome[Any]]:
     return parts if len(schemas) == 1 else [convert(part) if part.files else part for part in parts]
 
 
-def _as_pprof(recording: Recording) -> bytes:
-    return recording.pprof()
+def _parcel(recording: Recording) -> object:
+    return recording._native.parcel()
 
 
 def _merged(parts: list[Outcome[Any]]) -> Recording:
@@ -196,7 +196,7 @@ def _merged(parts: list[Outcome[Any]]) -> Recording:
 
 
 def _merge_group(parts: list[Outcome[Any]]) -> Outcome[Any]:
-    return _account(parts, _merged(parts).pprof() if any(part.files for part in parts) else None)
+    return _account(parts, _parcel(_merged(parts)) if any(part.files for part in parts) else None)
 
 
 def _account(parts: list[Outcome[Any]], result: T) -> Outcome[T]:

@@ -31,11 +31,8 @@ def _array(column: Column) -> Any:
     values = numpy.frombuffer(data, numpy_type)
     if objects is None:
         return values
-    if all(isinstance(item, str) for item in objects):
-        # This gives the type that the installed pandas uses for text.
-        texts = pandas.Series([*objects, ""]).array
-        return texts.take(values, allow_fill=True)
-    return numpy.array([*objects, None], dtype=object)[values]
+    # In a plain array, pandas 3 would convert the text to a type of its own, which takes longer than parsing it.
+    return pandas.Series(numpy.array([*objects, numpy.nan], dtype=object).take(values), dtype=object, copy=False)
 
 
 def _with_whole_arrays(fields: dict[str, Any]) -> dict[str, Any]:

@@ -30,8 +30,8 @@ class Base:
         """It is built on first use."""
         if self._frame is None:
             self._frame = self._build()
-            self._frame.columns = pandas.Index([self.renames.get(name, name) for name in self._frame.columns])
             if not self._frame.empty:
+                self._frame.columns = pandas.Index([self.renames.get(name, name) for name in self._frame.columns])
                 self.finalize_object()
         return self._frame
 
