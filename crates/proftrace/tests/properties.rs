@@ -77,15 +77,18 @@ fn each_sample_is_a_valid_file() {
 
 #[test]
 fn the_number_of_threads_never_changes_the_output() {
-    // Each is large enough for its reader to split it.
+    // Readers split a file into parts of up to 8 MiB, so long paths and deep stacks fill the profiles.
     let mut random = Random(1);
-    let events = round_trips::chrome_events(&mut random, 30_000);
+    let events = round_trips::chrome_events(&mut random, 15_000);
     let kernel = round_trips::kernel_events(&mut random, 20_000);
-    let profile = round_trips::perf_script(&mut random, 20_000);
+    let profile = round_trips::perf_script(&mut random, 4000).replace("/such", &"/such".repeat(140));
+    let mut perf_data = samples::perf_data(false, 2000);
+    (0..1200).for_each(|step| _ = perf_data.sample((10, 10), 300_000 + step, 1, &[0x1000 + step % 7; 1000]));
+    assert!(profile.len().min(perf_data.as_file().len()) > 9 << 20);
     let files = [
         written(proftrace_formats::perfetto::write, &read(kernel.clone())),
         written(proftrace_formats::pprof::write, &read(profile.clone())),
-        samples::perf_data(false, 20_000).as_file(),
+        perf_data.as_file(),
         events.into(),
         kernel.into(),
         profile.into(),
