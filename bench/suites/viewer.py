@@ -74,11 +74,12 @@ def page_peak_bytes(browser: Browser) -> int:
     return 1024 * max(int(status.split("VmHWM:")[1].split()[0]) for status in statuses)
 
 
-def measure(bench: Bench, browser: Browser, name: str, file: Path) -> None:
+def measure(bench: Bench, browser: Browser, name: str, file: Path, limit: float) -> None:
     """The browser is open already, as a user's is."""
     pictures, answers, peaks = [], dict[str, list[float]](), []
     for run in range(1 + bench.runs):
-        page = browser.new_page(viewport={"width": 1600, "height": 1000})
+        # Playwright's waits evaluate text, which the page's policy forbids.
+        page = browser.new_page(viewport={"width": 1600, "height": 1000}, bypass_csp=True)
         page.add_init_script(OBSERVER)
         start = time.perf_counter()
         command: list[str | Path] = [bench.proftrace, "view", "--no-open", file]
@@ -96,7 +97,6 @@ def measure(bench: Bench, browser: Browser, name: str, file: Path) -> None:
                 page.close()
                 server.terminate()
     first = statistics.median(pictures[1:])
-    limit = MOST_SECONDS_TO_PICTURE
     bench.judge(f"view of {name}: first picture", f"{first:.2f} s", f"limit: {limit} s", first / limit, most=1)
     for action, times in filter(lambda pair: pair[1], answers.items()):
         ours = f"{1000 * max(times):.0f} ms (median {1000 * statistics.median(times):.0f})"
@@ -109,14 +109,16 @@ def measure(bench: Bench, browser: Browser, name: str, file: Path) -> None:
 
 
 def main(bench: Bench) -> None:
-    inputs = {
-        "a scheduler trace": bench.input("scheduler.pftrace", partial(record_scheduler, compact=False)),
-        "nested slices": bench.input("track-events.pftrace", write_track_events),
-        "a Go build's samples": go_build_profile(bench),
-    }
+    scheduler = bench.input("scheduler.pftrace", partial(record_scheduler, compact=False))
+    inputs = [
+        ("a scheduler trace", scheduler, MOST_SECONDS_TO_PICTURE),
+        ("a Go build's samples", go_build_profile(bench), MOST_SECONDS_TO_PICTURE),
+        # It has twice the 4 million events that the limit is set for.
+        ("nested slices", bench.input("track-events.pftrace", write_track_events), 2 * MOST_SECONDS_TO_PICTURE),
+    ]
     chromium = shutil.which("chromium") or sys.exit("the viewer's benchmark needs chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=[*QUIET, "--disable-gpu", "--no-first-run"])
-        for name, file in inputs.items():
-            measure(bench, browser, f"{name}, {megabytes(file.stat().st_size)}", file)
+        for name, file, limit in inputs:
+            measure(bench, browser, f"{name}, {megabytes(file.stat().st_size)}", file, limit)
         browser.close()

@@ -177,9 +177,9 @@ class FlameGraph {
    * @param {number} width @returns {void} */
   drawFrame(context, frame, x, y, width) {
     context.fillStyle = this.color(frame);
-    context.beginPath();
-    context.roundRect(x, y, width > 2 ? width - 1 : width, ROW - 1, width > 6 ? 2 : 0);
-    context.fill();
+    // Whole pixels are much quicker to fill.
+    [x, width] = [Math.round(x), Math.max(1, Math.round(x + width) - Math.round(x))];
+    context.fillRect(x, y, width > 2 ? width - 1 : width, ROW - 1);
     if (frame === this.hovered || (frame.depth > 0 && frame.name === state.function && width > 3)) {
       context.strokeStyle = themed(frame === this.hovered ? "text" : "accent");
       context.strokeRect(x + 0.5, y + 0.5, width - 2, ROW - 2);
@@ -244,14 +244,17 @@ export function startFlame(overview) {
     if (dom.byId("flame").hidden) return;
     const { inverted, focus, search } = state;
     request({ scope: scope(), inverted, focus, search, pixels: scroller.clientWidth });
-    graph.redraw();
   };
-  watch(["tab", "inverted", "focus", "search", "function", ...SCOPE_KEYS], refresh);
+  watch(["tab", "inverted", "focus", "search", ...SCOPE_KEYS], refresh);
+  watch(["tab", "function"], graph.redraw);
   watch(["color", "theme"], () => {
     graph.explainColors();
     graph.redraw();
   });
-  new ResizeObserver(refresh).observe(scroller);
+  new ResizeObserver(() => {
+    refresh();
+    graph.redraw();
+  }).observe(scroller);
   scroller.onscroll = graph.redraw;
   canvas.onmousemove = (event) => graph.hover(event, graph.frameAt(event));
   canvas.onmouseleave = (event) => graph.hover(event, undefined);

@@ -103,7 +103,8 @@ export function go(changes) {
   const before = address();
   update(changes);
   if (address() === before) return;
-  history.replaceState(null, "", before);
+  clearTimeout(saving);
+  if (before !== (location.hash || "#")) history.replaceState(null, "", before);
   history.pushState(null, "", address());
 }
 

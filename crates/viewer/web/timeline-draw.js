@@ -15,6 +15,8 @@ import { duration, moment, reading } from "./units.js";
 const STRIP_HEIGHT = 29;
 const TICK_SPACING = 110;
 const NARROWEST_LABEL = 24;
+/** Spans of this width end in a gap, to tell them from the next. */
+const NARROWEST_GAPPED = 4;
 const SHORTEST_BAR = 4;
 const ARROWHEAD = 7;
 const NUMBERS_PER_MARK = 6;
@@ -84,11 +86,14 @@ function drawSpans(context, timeline, picture, lane, band, { source }, colorOf) 
   let color = "";
   visitMarks(timeline, picture, lane, ({ left, right, label, count, fill }) => {
     const [x, name] = [Math.round(left), picture.marks.labels[label] ?? ""];
-    const width = Math.max(Math.round(right) - x, count > 1 ? Math.round(least) : 1);
+    const end = right - left < NARROWEST_GAPPED ? Math.ceil(right) : Math.round(right);
+    const width = Math.max(end - x, count > 1 ? Math.ceil(least) : 1);
+    // One span that covers a pixel is drawn whole, though it may not fill its bucket.
+    const share = count > 1 ? fill : Math.min(1, fill * least);
     if (color !== colorOf(label)) context.fillStyle = color = colorOf(label);
     const isResting = source === "state" && (name === "Sleeping" || name === "Idle");
-    const tall = isResting ? 2 : showsShare ? Math.max(SHORTEST_BAR, Math.round(height * fill)) : height;
-    context.fillRect(x, top + height - tall, width > 4 && count === 1 ? width - 1 : width, tall);
+    const tall = isResting ? 2 : showsShare ? Math.max(SHORTEST_BAR, Math.round(height * share)) : height;
+    context.fillRect(x, top + height - tall, right - left >= NARROWEST_GAPPED && count === 1 ? width - 1 : width, tall);
     if (width < NARROWEST_LABEL || count > 1 || isResting) return;
     context.fillStyle = color = themed("text");
     writeLabel(context, name, Math.max(x, 0) + 4, top + height / 2 + 0.5, width - 8 + Math.min(x, 0));

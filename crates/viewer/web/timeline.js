@@ -17,6 +17,7 @@ const OVERSCAN = 60;
 /** The share of the window that the timeline starts with at most, if it is the main view and if stacks are. */
 const MAIN_SHARE = 0.62;
 const SIDE_SHARE = 0.36;
+const PATIENCE_MS = 35;
 const STRIPS_HEIGHT = 62;
 
 export class Timeline {
@@ -36,6 +37,7 @@ export class Timeline {
   dragged = null;
   /** Where the pointer was last, as a share of the width. Keys zoom around it. */
   pointer = 0.5;
+  impatience = 0;
   width = 1;
   height = 0;
   scroll = 0;
@@ -183,10 +185,11 @@ export class Timeline {
     byId("labels").style.height = `${clientHeight}px`;
     showLabels(this.visible, scrollTop, this.hasStacks);
     this.refresh();
+    this.redraw();
     this.requestWhole({ start: 0, end: this.duration, pixels: this.width, rows: [], groups: [null] });
   }
 
-  /** Draws what it has at once, moved to the new view, and asks for what is missing. @returns {void} */
+  /** Asks for what is in view. If the answer is slow, the last one is drawn meanwhile, moved to fit. @returns {void} */
   refresh() {
     const shown = this.visible
       .filter(({ row }) => row && row.source !== "gap")
@@ -203,12 +206,19 @@ export class Timeline {
     const rows = [...shown, ...losses.map((row) => [row, 0, 1])];
     const groups = this.visible.filter(({ row, open }) => !row && !open).map(({ index }) => index);
     this.requestMarks({ start: this.start, end: this.end, pixels: this.width, rows, groups });
+    this.impatience ||= setTimeout(() => this.repaint(), PATIENCE_MS);
+  }
+
+  /** @returns {void} */
+  repaint() {
+    clearTimeout(this.impatience);
+    this.impatience = 0;
     this.redraw();
   }
 
   /** @param {Marks} marks @param {MarksQuestion} asked @returns {Picture} */
   receive(marks, asked) {
-    this.redraw();
+    this.repaint();
     return { marks, asked };
   }
 }

@@ -27,6 +27,7 @@ export function amount(value, unit) {
 export function reading(value, unit) {
   if (unit === "kHz") return scaled(value, 1000, ["kHz", "MHz", "GHz"]);
   if (unit === "bytes") return amount(value, unit);
+  if (unit === "ns") return duration(value);
   const digits = Math.abs(value) < 1 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 2 };
   return `${value.toLocaleString("en-US", digits)} ${unit}`.trimEnd();
 }

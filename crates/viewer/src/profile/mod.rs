@@ -65,12 +65,15 @@ pub struct Task {
     pub weight: i64,
 }
 
+/// Questions about one scope come together, and all wait for the first to add it up.
+type SharedSums = Arc<OnceLock<Arc<Sums>>>;
+
 pub struct Profiles {
     recording: Arc<Recording>,
     events: Vec<EventChoice>,
     sources: Option<SourceSearch>,
     /// The most recently used last.
-    kept: Mutex<Vec<(Scope, Arc<OnceLock<Arc<Sums>>>)>>,
+    kept: Mutex<Vec<(Scope, SharedSums)>>,
 }
 
 impl Profiles {

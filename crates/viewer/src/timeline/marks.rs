@@ -14,6 +14,8 @@ use crate::names::thread_label;
 
 /// Spans narrower than this many pixels are gathered.
 const BUCKET_PIXELS: f64 = 2.0;
+/// With more lanes than this in sight, buckets widen, which keeps the number of marks that the page draws in bounds.
+const MOST_FINE_LANES: f64 = 20.0;
 const MOST_PIXELS: f64 = 16_384.0;
 /// Positions are sent as whole numbers of these parts of a pixel.
 const STEPS_PER_PIXEL: f64 = 4.0;
@@ -69,7 +71,9 @@ impl Timeline {
     pub fn marks(&self, question: &MarksQuestion) -> Marks {
         let (start, end) = (question.start, question.end.max(question.start.saturating_add(1)));
         let per_pixel = (end as f64 - start as f64).max(1.0) / question.pixels.clamp(1.0, MOST_PIXELS);
-        let grid = Grid { start, end, bucket: (per_pixel * BUCKET_PIXELS).ceil() as Nanos };
+        let lanes: f64 = question.rows.iter().map(|&(_, first, last)| last.saturating_sub(first) as f64).sum();
+        let bucket_pixels = BUCKET_PIXELS * (lanes / MOST_FINE_LANES).clamp(1.0, 2.0);
+        let grid = Grid { start, end, bucket: (per_pixel * bucket_pixels).ceil() as Nanos };
         let pixel =
             |time: Nanos| (time.saturating_sub(start) as f64 / per_pixel).clamp(-FURTHEST_PIXELS, FURTHEST_PIXELS);
         let step = |time: Nanos| (pixel(time) * STEPS_PER_PIXEL).round() as i64;
