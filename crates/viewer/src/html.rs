@@ -18,8 +18,8 @@ const MOST_TASKS: usize = 12;
 const WHOLE_PIXELS: f64 = 10_000.0;
 const LEAST_PIXELS: f64 = 500.0;
 const MOST_FUNCTIONS: f64 = 5000.0;
-/// A function's callers take a pass over the stacks. This many visits to a stack or an address take a few seconds.
-const MOST_VISITS: f64 = 1e8;
+/// A function's callers take a pass over the stacks. These passes get this many visits to a stack or an address.
+const MOST_VISITS: f64 = 2.5e7;
 const LEAST_CALLS: usize = 3;
 
 pub fn write_html(viewer: &Viewer, out: &mut dyn Write) -> io::Result<()> {
