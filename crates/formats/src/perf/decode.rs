@@ -1,6 +1,7 @@
 //! Decodes and unwinds the samples of one part, into tables of its own that `merge` then joins.
 
 use std::hash::BuildHasher;
+use std::ops::Range;
 
 use hashbrown::HashTable;
 use proftrace_model::{
@@ -16,6 +17,7 @@ use super::chain::ChainUnwinder;
 use super::file::PerfFile;
 use super::hiperf::StackTables;
 use super::index::{Index, Part, stand_in_time};
+use super::join::Landmark;
 use super::machine::Machine;
 use super::records::Record;
 use super::sample::{Mode, SampleRecord};
@@ -44,6 +46,14 @@ pub struct CounterReading {
     pub sample: Sample,
 }
 
+/// A sample whose stack was unwound here. Joining it needs earlier parts, so the merge does that.
+pub struct Unwound {
+    pub event: usize,
+    /// Among the part's samples of that event.
+    pub row: usize,
+    pub landmarks: Range<usize>,
+}
+
 /// Locations and stacks are numbered within the part, and so are threads past the end of the shared table.
 #[derive(Default)]
 pub struct Decoded<'a> {
@@ -54,6 +64,9 @@ pub struct Decoded<'a> {
     /// By event.
     pub samples: FxHashMap<usize, Samples>,
     pub readings: Vec<CounterReading>,
+    pub unwound: Vec<Unwound>,
+    /// Those of all unwound stacks, end to end.
+    pub landmarks: Vec<Landmark>,
     pub tracepoints: Vec<RawSample<'a>>,
     pub problems: Problems,
 }
@@ -150,7 +163,17 @@ impl<'p> Decoder<'_, 'p> {
             });
         }
         if fields.read.is_empty() {
-            self.out.samples.entry(event).or_default().push(sample);
+            let samples = self.out.samples.entry(event).or_default();
+            if unwound.is_some() {
+                let first = self.out.landmarks.len();
+                self.out.landmarks.extend(self.unwinder.landmarks(&fields));
+                self.out.unwound.push(Unwound {
+                    event,
+                    row: samples.len(),
+                    landmarks: first..self.out.landmarks.len(),
+                });
+            }
+            samples.push(sample);
             return Some(());
         }
         for ((total, id), member) in fields.counters(attr).zip(0..) {

@@ -1,27 +1,34 @@
 //! Joins decoded parts into the recording, in file order.
 
-use proftrace_model::{Id, LocationId, Profile, Recording, Sample, StackId, Table, ThreadId};
+use proftrace_model::{Id, LocationId, Profile, Recording, Sample, StackEnd, StackId, Table, ThreadId};
 use rustc_hash::FxHashMap;
 
-use super::decode::{CounterReading, Decoded};
+use super::decode::{CounterReading, Decoded, Unwound};
+use super::join::Joiner;
 use super::machine::thread_of;
 use crate::tracepoint::RawSample;
 
 pub struct Merger<'a> {
     /// How many threads there were when decoding began.
     known_threads: usize,
+    joiner: Joiner<LocationId>,
     readings: Vec<CounterReading>,
     tracepoints: Vec<RawSample<'a>>,
 }
 
 impl<'a> Merger<'a> {
     pub fn new(recording: &Recording) -> Self {
-        Self { known_threads: recording.tasks.threads.len(), readings: Vec::new(), tracepoints: Vec::new() }
+        Self {
+            known_threads: recording.tasks.threads.len(),
+            joiner: Joiner::default(),
+            readings: Vec::new(),
+            tracepoints: Vec::new(),
+        }
     }
 
-    pub fn add(&mut self, recording: &mut Recording, part: Decoded<'a>) {
+    pub fn add(&mut self, recording: &mut Recording, mut part: Decoded<'a>) {
         let Recording { profile, strings, tasks, problems, .. } = recording;
-        let Self { known_threads, readings, tracepoints } = self;
+        let Self { known_threads, joiner, readings, tracepoints } = self;
         let locations: Table<LocationId, _> =
             part.locations.iter().map(|&(module, address)| profile.location_at(module, address)).collect();
         let first_stack = profile.stacks.len();
@@ -41,6 +48,22 @@ impl<'a> Merger<'a> {
             stack: StackId::from_index(first_stack + sample.stack.index()),
             ..sample
         };
+        let mut frames = Vec::new();
+        for Unwound { event, row, landmarks } in part.unwound {
+            let Some(samples) = part.samples.get_mut(&event) else { continue };
+            let (stack, landmarks) = (samples.stack[row], &part.landmarks[landmarks]);
+            let Some(kernel_frames) = part.stacks[stack].len().checked_sub(landmarks.len()) else { continue };
+            let (kernel, user) = part.stacks[stack].split_at(kernel_frames);
+            frames.clear();
+            frames.extend(user.iter().map(|&location| locations[location]));
+            if joiner.add(thread(samples.thread[row]).0.into(), landmarks, &mut frames, part.stacks.end(stack))
+                == StackEnd::Joined
+            {
+                let whole = kernel.iter().map(|&location| locations[location]).chain(frames.iter().copied());
+                samples.stack[row] =
+                    StackId::from_index(profile.add_stack(strings, whole, StackEnd::Joined).index() - first_stack);
+            }
+        }
         for (event, samples) in part.samples {
             profile.events[event].samples.extend(samples.iter().map(renumber));
         }

@@ -16,6 +16,7 @@ mod file;
 mod hiperf;
 mod index;
 pub mod jit;
+mod join;
 mod losses;
 mod machine;
 mod merge;

@@ -10,8 +10,8 @@ use proftrace_formats::perf::{Attr, Change, EventDescription, POLLED_EVENTS, Sid
 use proftrace_model::{Arch, Nanos, WaitKind};
 use rustc_hash::FxHashMap;
 
-use super::host;
 use super::settings::{ClockId, MAX_STACK_BYTES};
+use super::{host, live_stack};
 
 const SOFTWARE_DUMMY: u64 = 9;
 /// Far above the ids that the kernel hands out.
@@ -128,7 +128,7 @@ fn snapshot(pid: i32, tid: i32, clock: ClockId) -> std::io::Result<Option<Snapsh
     let is_uninterruptible = status.rsplit(|&byte| byte == b')').next().is_some_and(|rest| rest.starts_with(b" D"));
     let kind = kind_of_call(call, is_uninterruptible);
     let id = FIRST_ID + POLLED_EVENTS.iter().position(|event| event.1 == kind).unwrap_or(0) as u64;
-    let stack = read_stack(tid, stack_pointer)?;
+    let stack = live_stack::read(tid, stack_pointer, MAX_STACK_BYTES as usize)?;
     Ok(Some(Snapshot {
         pid,
         tid,
@@ -137,16 +137,6 @@ fn snapshot(pid: i32, tid: i32, clock: ClockId) -> std::io::Result<Option<Snapsh
         registers: [stack_pointer, program_counter],
         stack,
     }))
-}
-
-fn read_stack(tid: i32, stack_pointer: u64) -> std::io::Result<Vec<u8>> {
-    let mut stack = vec![0; MAX_STACK_BYTES as usize];
-    let local = libc::iovec { iov_base: stack.as_mut_ptr().cast(), iov_len: stack.len() };
-    let remote = libc::iovec { iov_base: stack_pointer as *mut libc::c_void, iov_len: stack.len() };
-    // SAFETY: the local range is the vector's, and the remote one is only read by the kernel, which stops at its end.
-    let length = unsafe { libc::process_vm_readv(tid, &raw const local, 1, &raw const remote, 1, 0) };
-    stack.truncate(usize::try_from(length).map_err(|_| std::io::Error::last_os_error())?);
-    Ok(stack)
 }
 
 /// `call` is -1 outside a system call, as in a page fault.

@@ -8,6 +8,7 @@ mod counter;
 mod error;
 mod events;
 mod host;
+mod live_stack;
 mod outside_wakers;
 mod pipeline;
 mod plan;

@@ -7,13 +7,14 @@ use std::ops::Range;
 use proftrace_formats::perf::abi::{feature, record, sample};
 use proftrace_formats::perf::{
     Attr, ChainUnwinder, Change, Events, Features, FileWriter, Machine, Mmap, Mode, Record, SampleRecord, Sideband,
-    Trailer, VDSO_PATH, Words, encode, jit, name_and_encode,
+    Task, Trailer, VDSO_PATH, Words, encode, jit, name_and_encode,
 };
 use proftrace_model::{BuildId, ModuleKind, Nanos, Problems, Recording, Severity, StackEnd};
 use proftrace_symbols::{Binaries, Image, SearchOptions};
 use rustc_hash::FxHashMap;
 
 use super::blocked::{self, Poller};
+use super::live_stack::Extender;
 use super::outside_wakers::OutsideWakers;
 use super::session::Loss;
 use super::settings::ClockId;
@@ -31,6 +32,7 @@ pub struct Pipeline {
     machine: Machine,
     binaries: Binaries,
     unwinder: ChainUnwinder,
+    extender: Extender,
     chain: Vec<u64>,
     /// For files whose build id the kernel did not give.
     build_ids: FxHashMap<FileKey, Option<BuildId>>,
@@ -51,6 +53,7 @@ impl Pipeline {
             machine: Machine::live(host::arch()),
             binaries: Binaries::new(SearchOptions { recorded_here: true, ..SearchOptions::default() }),
             unwinder: ChainUnwinder::default(),
+            extender: Extender::default(),
             chain: Vec::new(),
             build_ids: FxHashMap::default(),
             reported_losses: FxHashMap::default(),
@@ -88,11 +91,17 @@ impl Pipeline {
                     true
                 }
                 Ok(Some(sideband)) => {
-                    if let Change::Comm { pid, exec: false, .. } = sideband.change {
-                        role = (self.role_of)(pid).map(|name| (pid, name, sideband.trailer));
-                    }
-                    if let Change::Lost { count, .. } = sideband.change {
-                        *self.reported_losses.entry(sideband.trailer.cpu.unwrap_or(0)).or_default() += count;
+                    match sideband.change {
+                        Change::Lost { count, .. } => {
+                            *self.reported_losses.entry(sideband.trailer.cpu.unwrap_or(0)).or_default() += count
+                        }
+                        Change::Comm { pid, exec: false, .. } => {
+                            role = (self.role_of)(pid).map(|name| (pid, name, sideband.trailer))
+                        }
+                        Change::Exit(Task { tid, .. }) | Change::Comm { tid, exec: true, .. } => {
+                            self.unwinder.forget(tid)
+                        }
+                        _ => {}
                     }
                     self.poller.iter_mut().for_each(|poller| poller.observe(&sideband));
                     self.outside_wakers.iter_mut().for_each(|wakers| wakers.observe(&sideband.change));
@@ -137,13 +146,27 @@ impl Pipeline {
         self.samples += 1;
         let Recording { tasks, profile, .. } = &mut self.recording;
         let space = self.machine.space_at(tasks, sample.pid, sample.time as Nanos);
-        self.chain.clear();
-        self.chain.extend(sample.callchain.iter());
-        if self.chain.is_empty() {
-            self.chain.extend([mode.mark(), sample.ip]);
+        let Self { unwinder, binaries, chain, extender, .. } = self;
+        let mut unwind = |unwinder: &mut ChainUnwinder, sample: &SampleRecord<'_>| {
+            chain.clear();
+            chain.extend(sample.callchain.iter());
+            if chain.is_empty() {
+                chain.extend([mode.mark(), sample.ip]);
+            }
+            let end = unwinder.unwind(binaries, space, host::arch()?, attr, sample, chain)?;
+            Some(unwinder.join(sample, end, chain))
+        };
+        let mut end = unwind(unwinder, sample);
+        if end == Some(StackEnd::OutOfBytes)
+            && let Some((stack_pointer, witness)) = unwinder.last_saved_registers()
+            && let Some(stack) = extender.extend(sample, stack_pointer, witness)
+        {
+            end = match unwind(unwinder, &SampleRecord { stack: &stack, ..*sample }) {
+                Some(StackEnd::Whole | StackEnd::Joined) => Some(StackEnd::Joined),
+                // Frames from memory that was read later count only if they lead to the thread's entry.
+                _ => unwind(unwinder, sample),
+            };
         }
-        let end = host::arch()
-            .and_then(|arch| self.unwinder.unwind(&self.binaries, space, arch, attr, sample, &mut self.chain));
         self.machine.locate(space, sample.time as Nanos, &self.chain, |module, address| {
             _ = profile.location_at(module, address)
         });

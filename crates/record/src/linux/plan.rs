@@ -123,7 +123,6 @@ impl<'a> Plan<'a> {
         }
         if let (CallGraph::Dwarf { stack_bytes }, Some(arch)) = (self.settings.call_graph, host::arch()) {
             attr.sample_type |= sample::REGS_USER | sample::STACK_USER;
-            attr.flags |= flag::EXCLUDE_CALLCHAIN_USER;
             attr.sample_regs_user = Unwinder::register_mask(arch);
             attr.sample_stack_user = stack_bytes.unwrap_or_else(|| self.affordable_stack_bytes(event));
         }
@@ -147,7 +146,6 @@ pub fn as_stored(attr: &Attr) -> Attr {
     let unwound = attr.samples(sample::STACK_USER);
     Attr {
         sample_type: attr.sample_type & !(sample::REGS_USER | sample::STACK_USER),
-        flags: attr.flags & !flag::EXCLUDE_CALLCHAIN_USER,
         read_format: 0,
         sample_regs_user: 0,
         sample_stack_user: 0,
