@@ -80,7 +80,7 @@ fn a_command_is_profiled_with_inlined_names_that_outlive_the_program() {
     assert_eq!(output.status.code(), Some(7));
     let report = String::from_utf8(output.stdout).unwrap();
     assert!(
-        report.contains("heavy") && report.contains("inlined_part (inlined)") && !report.contains("trust"),
+        report.contains("heavy") && report.contains("inlined_part (inlined)") && !report.contains("cut stack"),
         "{report}"
     );
     assert_eq!(std::fs::metadata(scratch.path("perf.data")).unwrap().permissions().mode() & 0o777, 0o600);

@@ -324,8 +324,15 @@ fn no_damage_to_a_binary_causes_a_panic() {
 }
 
 #[test]
-#[ignore = "needs debuginfod"]
+#[ignore = "needs root and debuginfod"]
 fn debuginfod_is_asked_only_when_the_user_names_it() {
+    // The server listens on every interface, so the test runs again where loopback is the only one.
+    if std::env::var_os("ONLY_LOOPBACK").is_none() {
+        let script = "ip link set lo up && ONLY_LOOPBACK=1 exec \"$0\" --ignored debuginfod_is_asked";
+        let this_test = std::env::current_exe().unwrap();
+        let output = Scratch::new().tool("unshare", &["--net", "sh", "-c", script, this_test.to_str().unwrap()]);
+        return assert!(output.contains("1 passed"), "{output}");
+    }
     let scratch = record(&[], &[]);
     let id = build_id(&scratch, "calls");
     fs::create_dir(scratch.path("served")).unwrap();

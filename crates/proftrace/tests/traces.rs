@@ -468,7 +468,7 @@ fn shared(path: &str) -> PathBuf {
 
 #[test]
 #[ignore = "needs trace-cmd and the shared corpus"]
-fn trace_dat_gives_the_rows_of_its_report_text() {
+fn public_trace_dat_gives_the_rows_of_its_report_text() {
     let scratch = Scratch::new();
     let own = scratch.write("own.dat", TraceDat { big_endian: false }.bytes());
     let public = ["v6-64bit-sched", "v6-64bit-sched-load", "v6-i686-sched", "v7-plain-converted", "v7-zstd-converted"];
@@ -487,7 +487,7 @@ fn trace_dat_gives_the_rows_of_its_report_text() {
 
 #[test]
 #[ignore = "needs trace-cmd and the shared corpus"]
-fn bprint_messages_are_those_of_trace_cmd() {
+fn public_bprint_messages_are_those_of_trace_cmd() {
     for name in ["v6-32bit-thermal", "v6-64bit-sched"] {
         let path = shared(&format!("corpus/trace-dat/{name}.dat"));
         let text = Scratch::new().tool("trace-cmd", &["report", "-t", path.to_str().unwrap()]);
@@ -502,7 +502,7 @@ fn bprint_messages_are_those_of_trace_cmd() {
 
 #[test]
 #[ignore = "needs the shared corpus"]
-fn tracepoint_samples_are_kernel_events() {
+fn public_tracepoint_samples_are_kernel_events() {
     let recording = read(std::fs::read(shared("corpus/simpleperf/arm64-tracepoint.data")).unwrap());
     let events = events(&recording);
     assert_eq!(events.len(), recording.profile.events[0].samples.len());

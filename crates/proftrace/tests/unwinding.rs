@@ -146,7 +146,7 @@ fn arm_chains(scratch: &Scratch, recording: &str, sympath: &str) -> i64 {
 
 #[test]
 #[ignore = "needs shared/arm"]
-fn aarch64_is_unwound_as_by_perf_also_with_signed_addresses() {
+fn public_aarch64_is_unwound_as_by_perf_also_with_signed_addresses() {
     let scratch = Scratch::new();
     assert_eq!(arm_chains(&scratch, &shared("arm/w64.data"), &shared("arm")), 174);
 
@@ -159,7 +159,7 @@ fn aarch64_is_unwound_as_by_perf_also_with_signed_addresses() {
 
 #[test]
 #[ignore = "needs shared/arm"]
-fn thumb_is_unwound_as_by_perf_also_from_exception_tables_alone() {
+fn public_thumb_is_unwound_as_by_perf_also_from_exception_tables_alone() {
     let scratch = Scratch::new();
     assert_eq!(arm_chains(&scratch, &shared("arm/w32.data"), &shared("arm")), 170);
 

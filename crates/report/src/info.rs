@@ -78,7 +78,7 @@ impl Info {
             samples: profile.sample_records,
             events: events.collect(),
             stacks: stack_counts(recording),
-            trace_events: recording.trace.event_counts(&recording.strings),
+            trace_events: recording.trace.kernel.counts(),
             slices: recording.trace.slice_count(),
             unnamed_modules: unnamed_modules(recording),
             gaps: recording.problems.gaps.clone(),

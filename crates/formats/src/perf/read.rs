@@ -126,6 +126,8 @@ fn describe(file: &PerfFile<'_>, index: &Index<'_>, recording: &mut Recording) {
     features::describe(file, recording);
     if recording.format == Format::Simpleperf {
         simpleperf::describe(file, recording);
+        // simpleperf lists the events as the user named them, and its own tools show the first.
+        recording.profile.preferred_event = Some(0);
     }
     recording.profile.sample_records = index.sample_count as i64;
     recording.profile.events.extend(file.events.list.iter().map(|event| {

@@ -21,7 +21,6 @@ mod tracker;
 mod tracks;
 mod values;
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 pub use builder::{FlowAnchor, FlowStep, SliceLabel};
@@ -37,7 +36,7 @@ pub use task_state::TaskState;
 pub use tracks::{CPU_FREQUENCY, CPU_IDLE, Owner, Track, TrackId, TrackKind, Tracks};
 pub use values::{Arg, ArgSetId, Args, Value};
 
-use crate::{Id, Nanos, Recording, Strings};
+use crate::{Id, Nanos, Recording};
 
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
@@ -115,11 +114,6 @@ impl Trace {
         let track_of = |slice: &SliceId| self.slices.track[slice.index()];
         let rest = &self.slice_order[self.slice_order.partition_point(|slice| track_of(slice) < track)..];
         &rest[..rest.partition_point(|slice| track_of(slice) == track)]
-    }
-
-    /// How many kernel events of each name there are.
-    pub fn event_counts(&self, _strings: &Strings) -> BTreeMap<String, u64> {
-        self.kernel.counts()
     }
 
     pub fn slice_count(&self) -> usize {
