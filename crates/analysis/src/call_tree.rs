@@ -123,7 +123,9 @@ struct Builder<'a> {
     profile: &'a Profile,
     direction: Direction,
     nodes: Table<NodeId, Node>,
-    by_name: FxHashMap<(NodeId, StringId), NodeId>,
+    /// Most nodes have one child, which is found here without hashing.
+    first_children: Vec<Option<(StringId, NodeId)>>,
+    other_children: FxHashMap<(NodeId, StringId), NodeId>,
     /// The steps of the last stack. Stacks that follow each other mostly start alike, which saves their look-ups.
     last_path: Vec<(NodeId, LocationId, NodeId)>,
 }
@@ -134,7 +136,8 @@ impl<'a> Builder<'a> {
             profile,
             direction,
             nodes: vec![Node::default()].into(),
-            by_name: FxHashMap::default(),
+            first_children: Vec::new(),
+            other_children: FxHashMap::default(),
             last_path: Vec::new(),
         }
     }
@@ -171,10 +174,13 @@ impl<'a> Builder<'a> {
             let function = frames[index].function;
             let new =
                 || Node { parent, function: Some(function), inlined: index + 1 < frames.len(), ..Node::default() };
-            parent = *self
-                .by_name
-                .entry((parent, self.profile.functions[function].name))
-                .or_insert_with(|| self.nodes.push(new()));
+            let name = self.profile.functions[function].name;
+            self.first_children.resize(self.nodes.len(), None);
+            parent = match self.first_children[parent.0 as usize].get_or_insert_with(|| (name, self.nodes.push(new())))
+            {
+                &mut (first_name, first) if first_name == name => first,
+                _ => *self.other_children.entry((parent, name)).or_insert_with(|| self.nodes.push(new())),
+            };
         }
         parent
     }

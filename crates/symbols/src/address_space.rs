@@ -56,6 +56,8 @@ pub struct AddressSpace {
     /// What is visible after the last change, by start address.
     top: BTreeMap<u64, Layer>,
     covered: Vec<Layer>,
+    /// When each mapping was made, in order.
+    changes: Vec<Nanos>,
 }
 
 impl AddressSpace {
@@ -65,6 +67,7 @@ impl AddressSpace {
         if start >= end {
             return;
         }
+        self.changes.insert(self.changes.partition_point(|&change| change <= since), since);
         let first_covered = self.covered.len();
         while let Some((&key, _)) = self.top.range(..end).next_back().filter(|(_, old)| old.mapping.end > start) {
             let Some(old) = self.top.remove(&key) else { break };
@@ -83,7 +86,13 @@ impl AddressSpace {
     /// The address space of a child that forks now: the same mappings, without their history.
     pub fn fork(&self) -> Self {
         let inherit = |layer: &Layer| Layer { mapping: layer.mapping, since: Nanos::MIN, beneath: 0..0 };
-        Self { top: self.top.iter().map(|(&start, layer)| (start, inherit(layer))).collect(), covered: Vec::new() }
+        Self { top: self.top.iter().map(|(&start, layer)| (start, inherit(layer))).collect(), ..Self::default() }
+    }
+
+    /// A number that is the same for two times only if every address meant the same at both.
+    #[inline]
+    pub fn version(&self, time: Nanos) -> usize {
+        self.changes.partition_point(|&change| change <= time)
     }
 
     pub fn find(&self, address: u64, time: Nanos) -> Option<Region> {

@@ -8,7 +8,7 @@ use proftrace_model::{
     Arch, DistinctStacks, Id, LocationId, ModuleId, NO_CPU, Nanos, Problems, Sample, Samples, StackEnd, Stacks, Table,
     Tasks, ThreadId,
 };
-use proftrace_symbols::Binaries;
+use proftrace_symbols::{AddressSpace, Binaries};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::abi::{branch, context, event_type, flag, misc, sample};
@@ -95,6 +95,16 @@ struct Decoder<'a, 'p> {
     stacks: DistinctStacks,
     chain: Vec<u64>,
     locations: Vec<LocationId>,
+    previous: Previous,
+}
+
+/// The sample before the one being decoded.
+#[derive(Default)]
+struct Previous {
+    /// Its address space and the version of that, if its outer frames were user code.
+    mappings: Option<(*const AddressSpace, usize)>,
+    chain: Vec<u64>,
+    locations: Vec<LocationId>,
 }
 
 pub fn decode<'p>(context: &Context<'_>, unwinder: &mut ChainUnwinder, part: &'p Part<'p>) -> Decoded<'p> {
@@ -107,6 +117,7 @@ pub fn decode<'p>(context: &Context<'_>, unwinder: &mut ChainUnwinder, part: &'p
         stacks: DistinctStacks::with_capacity(part.starts.len()),
         chain: Vec::new(),
         locations: Vec::new(),
+        previous: Previous::default(),
     };
     for (&start, number) in part.starts.iter().zip(part.first_sample..) {
         let record = Record::at(&part.bytes[start as usize..], context.file.endian);
@@ -137,10 +148,7 @@ impl<'p> Decoder<'_, 'p> {
 
         let given = self.context.read_chain(record, attr, &fields, &mut self.chain);
         let unwound = arch.and_then(|arch| self.unwinder.unwind(binaries, space, arch, attr, &fields, &mut self.chain));
-        self.locations.clear();
-        machine.locate(space, time, &self.chain, |module, address| {
-            self.locations.push(self.location_ids.intern(&mut self.out.locations, (module, address)));
-        });
+        self.locate_chain(space, time);
 
         let sample = Sample {
             time: recorded_time,
@@ -188,6 +196,35 @@ impl<'p> Decoder<'_, 'p> {
             }));
         }
         Some(())
+    }
+
+    /// Fills `self.locations` from `self.chain`. Samples that follow each other mostly share their outer frames, and
+    /// those are taken from the sample before.
+    #[inline]
+    fn locate_chain(&mut self, space: &AddressSpace, time: Nanos) {
+        let is_mark = |entry: &u64| *entry >= context::MAX;
+        let Self { chain, previous, locations, .. } = self;
+        let ends_in_user_code = chain.iter().copied().rfind(is_mark) == Some(context::USER);
+        let mappings = ends_in_user_code.then(|| (std::ptr::from_ref(space), space.version(time)));
+        let (mut shared, mut shared_locations) = (0, 0);
+        if mappings.is_some() && mappings == previous.mappings {
+            // An address right after a mark is no return address, so each is compared with the entry before it in view.
+            let pairs = chain.windows(2).rev().zip(previous.chain.windows(2).rev());
+            for (own, _) in
+                pairs.take_while(|(own, other)| own[1] == other[1] && !own.iter().any(is_mark) && !is_mark(&other[0]))
+            {
+                shared += 1;
+                shared_locations += usize::from(own[1] != 0);
+            }
+        }
+        std::mem::swap(locations, &mut previous.locations);
+        locations.clear();
+        self.context.machine.locate(space, time, &chain[..chain.len() - shared], |module, address| {
+            locations.push(self.location_ids.intern(&mut self.out.locations, (module, address)));
+        });
+        locations.extend_from_slice(&previous.locations[previous.locations.len() - shared_locations..]);
+        std::mem::swap(chain, &mut previous.chain);
+        previous.mappings = mappings;
     }
 
     #[inline]

@@ -9,10 +9,10 @@ use proftrace_formats::perf::SampleRecord;
 use proftrace_model::Nanos;
 use rustc_hash::FxHashMap;
 
-/// How far past the copy to read.
-const EXTENSION_BYTES: usize = 256 << 10;
+/// How far past the copy to read. One of rustc's frames alone has 540 KB.
+const EXTENSION_BYTES: usize = 2 << 20;
 /// Joining covers the samples in between, and this keeps a thread whose stacks never join from costing much.
-const PAUSE: Nanos = 5_000_000;
+const PAUSE: Nanos = 20_000_000;
 
 /// Reads up to `most` bytes, or to the end of the mapping. The thread is not stopped.
 pub fn read(tid: i32, address: u64, most: usize) -> io::Result<Vec<u8>> {
