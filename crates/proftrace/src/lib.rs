@@ -4,6 +4,8 @@ mod commands;
 mod files;
 mod input;
 mod output;
+#[cfg(unix)]
+mod shrinking;
 mod status_line;
 
 use std::ffi::OsString;
@@ -13,6 +15,8 @@ use clap::Parser;
 
 /// Runs one command, and returns its exit status: 0 for success, 1 for a failure and 2 for a wrong call.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    #[cfg(unix)]
+    shrinking::fail_cleanly();
     let result = commands::Cli::try_parse_from(arguments).map_err(anyhow::Error::from).and_then(commands::Cli::run);
     result.unwrap_or_else(|error| match error.downcast::<clap::Error>() {
         Ok(usage) => {

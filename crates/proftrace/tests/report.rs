@@ -111,6 +111,30 @@ fn a_failed_export_leaves_the_earlier_file_and_a_closed_pipe_is_no_failure() {
     assert_eq!(std::fs::read_to_string(scratch.path("errors")).unwrap(), "0\n");
 }
 
+#[test]
+#[cfg(unix)]
+fn a_file_that_shrinks_while_it_is_read_gives_an_error() {
+    let scratch = Scratch::new();
+    let mut file = common::perf_file::PerfFile::new(false);
+    (0..20_000).for_each(|time| _ = file.sample((1, 1), time, 1, &[0x1000]));
+    scratch.write("in", file.as_file());
+    // The dump stalls on the full pipe until the file has been emptied.
+    scratch.tool(
+        "sh",
+        &["-c", "(\"$0\" dump in 2>errors; echo $? >>errors) | (read -r line; : >in; cat >/dev/null)", PROFTRACE],
+    );
+    let errors = std::fs::read_to_string(scratch.path("errors")).unwrap();
+    assert!(errors.contains("became shorter") && errors.ends_with("\n1\n"), "{errors}");
+}
+
+#[test]
+fn completions_and_man_pages_cover_the_commands() {
+    let scratch = Scratch::new();
+    assert!(scratch.run(&["completions", "bash"]).contains("--min-percent"));
+    scratch.run(&["man", "pages"]);
+    assert!(std::fs::read_to_string(scratch.path("pages/proftrace-android-profile.1")).unwrap().contains("frequency"));
+}
+
 /// The example is also the proof that version 1 of the private section keeps opening. Never replace it.
 #[test]
 fn the_example_recording_opens_with_its_names_and_lines() {

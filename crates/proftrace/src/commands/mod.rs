@@ -8,6 +8,7 @@ mod diff;
 mod dump;
 mod export;
 mod info;
+mod manual;
 mod query;
 #[cfg(target_os = "linux")]
 mod record;
@@ -42,6 +43,8 @@ enum Command {
     Chrome(chrome::ChromeCommand),
     #[command(flatten)]
     Device(device::DeviceCommand),
+    Completions(manual::Completions),
+    Man(manual::Man),
 }
 
 impl Cli {
@@ -59,6 +62,8 @@ impl Cli {
             #[cfg(target_os = "linux")]
             Command::Chrome(command) => return command.run(),
             Command::Device(command) => command.run()?,
+            Command::Completions(command) => command.run()?,
+            Command::Man(command) => command.run()?,
             Command::Export(command) => command.run()?,
             Command::Info(command) => command.run()?,
         }
