@@ -8,7 +8,7 @@ use proftrace_model::{
     Arch, DistinctStacks, Id, LocationId, ModuleId, NO_CPU, Nanos, Problems, Sample, Samples, StackEnd, Stacks, Table,
     Tasks, ThreadId,
 };
-use proftrace_symbols::{AddressSpace, Binaries};
+use proftrace_symbols::Binaries;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::abi::{branch, context, event_type, flag, misc, sample};
@@ -18,7 +18,7 @@ use super::file::PerfFile;
 use super::hiperf::StackTables;
 use super::index::{Index, Part, stand_in_time};
 use super::join::Landmark;
-use super::machine::Machine;
+use super::machine::{Machine, ProcessSpace};
 use super::records::Record;
 use super::sample::{Mode, SampleRecord};
 use crate::tracepoint::RawSample;
@@ -102,7 +102,7 @@ struct Decoder<'a, 'p> {
 #[derive(Default)]
 struct Previous {
     /// Its address space and the version of that, if its outer frames were user code.
-    mappings: Option<(*const AddressSpace, usize)>,
+    mappings: Option<(*const ProcessSpace, usize)>,
     chain: Vec<u64>,
     locations: Vec<LocationId>,
 }
@@ -201,11 +201,13 @@ impl<'p> Decoder<'_, 'p> {
     /// Fills `self.locations` from `self.chain`. Samples that follow each other mostly share their outer frames, and
     /// those are taken from the sample before.
     #[inline]
-    fn locate_chain(&mut self, space: &AddressSpace, time: Nanos) {
+    fn locate_chain(&mut self, space: &ProcessSpace, time: Nanos) {
         let is_mark = |entry: &u64| *entry >= context::MAX;
         let Self { chain, previous, locations, .. } = self;
         let ends_in_user_code = chain.iter().copied().rfind(is_mark) == Some(context::USER);
-        let mappings = ends_in_user_code.then(|| (std::ptr::from_ref(space), space.version(time)));
+        // Generated code changes without a new mapping.
+        let is_reusable = ends_in_user_code && self.context.machine.generated.is_empty();
+        let mappings = is_reusable.then(|| (std::ptr::from_ref(space), space.version(time)));
         let (mut shared, mut shared_locations) = (0, 0);
         if mappings.is_some() && mappings == previous.mappings {
             // An address right after a mark is no return address, so each is compared with the entry before it in view.
