@@ -314,7 +314,7 @@ mod recorded {
 
 #[test]
 #[ignore = "needs the shared folder"]
-fn annotate_reads_aarch64() {
+fn public_annotate_reads_aarch64() {
     let (scratch, arm) = (Scratch::new(), shared("arm"));
     let annotate = |function: &str, file: &str| {
         scratch.run(&["annotate", function, arm.join(file).to_str().unwrap(), "--sympath", arm.to_str().unwrap()])

@@ -238,7 +238,7 @@ fn a_binary_shows_what_nm_finds() {
 
 #[test]
 #[ignore = "needs the shared folder"]
-fn stack_copies_are_unwound_with_a_symbol_path() {
+fn public_stack_copies_are_unwound_with_a_symbol_path() {
     let arm = shared("arm");
     let arguments = ["dump", "-d", "--json", "--sympath", arm.to_str().unwrap(), "-i"];
     let text = Scratch::new().run(&[&arguments[..], &[arm.join("w64.data").to_str().unwrap()]].concat());

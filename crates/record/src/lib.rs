@@ -6,5 +6,7 @@ pub mod device;
 #[cfg(target_os = "linux")]
 pub mod linux;
 mod output;
+mod signal_guard;
 
 pub use output::{PendingOutput, move_to_backup};
+pub use signal_guard::SignalGuard;

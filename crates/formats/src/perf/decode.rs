@@ -19,7 +19,7 @@ use super::hiperf::StackTables;
 use super::index::{Index, Part, stand_in_time};
 use super::join::Landmark;
 use super::machine::{Machine, ProcessSpace};
-use super::records::Record;
+use super::records::{Record, read_ahead};
 use super::sample::{Mode, SampleRecord};
 use crate::tracepoint::RawSample;
 
@@ -120,6 +120,7 @@ pub fn decode<'p>(context: &Context<'_>, unwinder: &mut ChainUnwinder, part: &'p
         previous: Previous::default(),
     };
     for (&start, number) in part.starts.iter().zip(part.first_sample..) {
+        read_ahead(&part.bytes[start as usize..]);
         let record = Record::at(&part.bytes[start as usize..], context.file.endian);
         if record.and_then(|record| decoder.add(&record, number)).is_none() {
             decoder.out.problems.damage("unreadable_samples", 1, || {

@@ -134,9 +134,7 @@ impl<'a> PerfFile<'a> {
         let from_data = section(file, header.data.offset, (file.len() as u64).saturating_sub(header.data.offset))
             .unwrap_or_default();
         this.data = header.data.of(file).unwrap_or(from_data);
-        if header.data.size == 0 && header.feature_ids().next().is_none()
-            || header.data.size == 0 && Record::at(from_data, endian).is_some()
-        {
+        if header.data.size == 0 && (header.feature_ids().next().is_none() || Record::at(from_data, endian).is_some()) {
             this.data = from_data;
             problems.damage("unfinished_recording", 1, || {
                 "the recorder was killed or is still running; every whole record was read, but names that are stored at the end are missing".to_owned()

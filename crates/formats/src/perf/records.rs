@@ -117,7 +117,7 @@ pub fn walk(
 
 /// Where a record starts is known only from the one before, so without this every header is a cache miss.
 #[inline(always)]
-fn read_ahead(bytes: &[u8]) {
+pub(super) fn read_ahead(bytes: &[u8]) {
     const DISTANCE: usize = 4096;
     #[cfg(target_arch = "x86_64")]
     for line in 0..8 {

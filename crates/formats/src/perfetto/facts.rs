@@ -9,6 +9,8 @@ use super::schema::{
     buffer_stats, flush_outcome, ftrace_cpu_stats, ftrace_phase, ftrace_stats, system_info, trace_stats, utsname,
 };
 
+const SHOWN_NAMES: usize = 8;
+
 /// The most that Linux supports.
 const MAX_CPUS: u32 = 8192;
 
@@ -87,7 +89,11 @@ impl<'a> Facts<'a> {
         ] {
             let names: Vec<_> = each(self.ftrace_start, number).map(String::from_utf8_lossy).collect();
             problems.warn(kind, names.len() as u64, || {
-                format!("the config asked for events that {cause}: {}; check their names", names.join(", "))
+                let more = if names.len() > SHOWN_NAMES { " and more" } else { "" };
+                format!(
+                    "the config asked for events that {cause}: {}{more}; check their names",
+                    names[..names.len().min(SHOWN_NAMES)].join(", ")
+                )
             });
         }
         let atrace = field(self.ftrace_start, ftrace_stats::ATRACE_ERRORS).text();

@@ -12,6 +12,7 @@ use proftrace_record::linux::{CallGraph, CommandEnd, Rate, Recorder, Settings};
 use proftrace_report::BrowserReport;
 
 use super::record::describe;
+use super::view;
 use crate::input::{InputOptions, parse_duration};
 use crate::output;
 use crate::status_line::StatusLine;
@@ -61,12 +62,18 @@ pub struct Chrome {
     /// How to find callers: fp for frame pointers, which Chrome keeps, dwarf or none
     #[arg(long, value_name = "METHOD", default_value = "fp")]
     call_graph: CallGraph,
+    /// Open the recording in the viewer afterwards
+    #[arg(long)]
+    view: bool,
 }
 
 impl Chrome {
     fn run(self) -> Result<u8> {
         let status = self.record()?;
         show(&self.output)?;
+        if self.view {
+            view::open(&self.output)?;
+        }
         Ok(status)
     }
 

@@ -11,6 +11,7 @@ use proftrace_record::move_to_backup;
 use proftrace_report::units;
 
 use super::report::Report;
+use super::view;
 use crate::input::parse_duration;
 use crate::output;
 use crate::status_line::StatusLine;
@@ -64,6 +65,9 @@ pub struct Record {
     /// Write the records uncompressed, for readers without zstd
     #[arg(long)]
     no_compress: bool,
+    /// Open the recording in the viewer afterwards
+    #[arg(long)]
+    view: bool,
     /// Print no progress and no report
     #[arg(short, long)]
     quiet: bool,
@@ -88,6 +92,9 @@ impl Record {
         if !self.quiet {
             // The command's status matters more to a script than a report that nobody reads.
             _ = Report::short(self.output.clone()).run().inspect_err(crate::tell_failure);
+        }
+        if self.view {
+            view::open(&self.output)?;
         }
         Ok(match outcome.command {
             CommandEnd::Exited(status) => status,

@@ -79,7 +79,7 @@ impl Report {
         output::print(&self.build()?, self.json)
     }
 
-    pub fn build(&self) -> Result<proftrace_report::Report> {
+    fn build(&self) -> Result<proftrace_report::Report> {
         let (recording, file) = (self.input.load_merged(&self.files)?, &self.files[0]);
         let limit = match self.limit {
             None if !self.json => DEFAULT_ROWS,
@@ -103,7 +103,10 @@ impl Report {
         // The scheduler events behind a wall-clock profile say nothing more.
         let trace =
             (!wants_samples && !shows_wall && !recording.trace.is_empty()).then(|| TraceReport::new(&recording, limit));
-        Ok(proftrace_report::Report::new(&recording, profile, wall, trace))
+        let report = proftrace_report::Report::new(&recording, profile, wall, trace);
+        // The process is about to end, which frees a large recording faster than dropping it does.
+        std::mem::forget(recording);
+        Ok(report)
     }
 
     /// The view of the samples that the flags ask for, if any.

@@ -2,16 +2,15 @@
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use crate::SignalGuard;
+
 /// A second stop within this time is an echo of the first: `timeout`, for one, signals a program and then its group.
 const ECHO: Duration = Duration::from_secs(1);
-
-/// Handlers cannot be taken back, so all that were ever installed act as the default one while this is set.
-static UNGUARDED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 /// What a capture is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,10 +66,9 @@ impl Controls {
         let hangup = io::IsTerminal::is_terminal(&io::stderr()).then_some(signal_hook::consts::SIGHUP);
         #[cfg(not(unix))]
         let hangup = None;
-        let guard = SignalGuard(());
-        UNGUARDED.store(false, SeqCst);
-        for signal in [SIGINT, SIGTERM].into_iter().chain(hangup) {
-            signal_hook::flag::register_conditional_default(signal, UNGUARDED.clone())?;
+        let signals = [SIGINT, SIGTERM].into_iter().chain(hangup);
+        let guard = SignalGuard::new(signals.clone())?;
+        for signal in signals {
             signal_hook::flag::register(signal, self.new_stop.clone())?;
         }
         Ok(guard)
@@ -103,15 +101,5 @@ impl Controls {
         if self.new_stop.swap(false, SeqCst) && self.first_stop.get_or_init(Instant::now).elapsed() > ECHO {
             self.abandon();
         }
-    }
-}
-
-/// Once it is dropped, the signals end the process again.
-#[must_use]
-pub struct SignalGuard(());
-
-impl Drop for SignalGuard {
-    fn drop(&mut self) {
-        UNGUARDED.store(true, SeqCst);
     }
 }

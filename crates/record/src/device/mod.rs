@@ -46,7 +46,7 @@ mod session;
 mod settings;
 
 pub use bridge::Bridge;
-pub use controls::{Controls, Event, SignalGuard};
+pub use controls::{Controls, Event};
 pub use error::{Error, Result};
 pub use fetch::Saved;
 pub use link::Link;

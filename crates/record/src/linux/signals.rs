@@ -8,27 +8,35 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::SignalOnly;
 
+use crate::SignalGuard;
+
 const STOPPING: [i32; 4] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT];
 
-pub struct Signals(SignalDelivery<UnixStream, SignalOnly>);
+pub struct Signals {
+    delivery: SignalDelivery<UnixStream, SignalOnly>,
+    _guard: SignalGuard,
+}
 
 impl Signals {
     pub fn catch() -> io::Result<Self> {
         // Under nohup a closed terminal must end neither the recorder nor the command, which inherits that choice.
         let stopping = STOPPING.into_iter().filter(|&signal| signal != SIGHUP || !is_ignored(signal));
+        let stopping: Vec<_> = stopping.collect();
+        let _guard = SignalGuard::new(stopping.iter().copied())?;
         let (read, write) = UnixStream::pair()?;
         // Catching SIGXFSZ turns a file size limit into an ordinary write error.
-        Ok(Self(SignalDelivery::with_pipe(read, write, SignalOnly, stopping.chain([SIGCHLD, SIGXFSZ]))?))
+        let signals = stopping.into_iter().chain([SIGCHLD, SIGXFSZ]);
+        Ok(Self { delivery: SignalDelivery::with_pipe(read, write, SignalOnly, signals)?, _guard })
     }
 
     /// Becomes readable when a signal arrives.
     pub fn descriptor(&self) -> RawFd {
-        self.0.get_read().as_raw_fd()
+        self.delivery.get_read().as_raw_fd()
     }
 
     /// The signal that asked for a stop since the last call, if any.
     pub fn take_stop_request(&mut self) -> Option<i32> {
-        self.0.pending().filter(|signal| STOPPING.contains(signal)).last()
+        self.delivery.pending().filter(|signal| STOPPING.contains(signal)).last()
     }
 }
 

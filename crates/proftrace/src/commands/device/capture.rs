@@ -11,6 +11,7 @@ use proftrace_record::device::{self, Bridge, Controls, Device, Event, Link, Save
 use proftrace_report::units;
 
 use crate::commands::report::Report;
+use crate::commands::view;
 use crate::input::parse_duration;
 use crate::output::{self, tell};
 use crate::status_line::StatusLine;
@@ -87,6 +88,9 @@ pub struct Ending {
     /// Print no report
     #[arg(short, long)]
     quiet: bool,
+    /// Open the result in the viewer
+    #[arg(long)]
+    view: bool,
 }
 
 impl Ending {
@@ -97,7 +101,10 @@ impl Ending {
     }
 
     pub fn show(&self, file: PathBuf) -> Result<()> {
-        if self.quiet { Ok(()) } else { Report::short(file).run() }
+        if !self.quiet {
+            Report::short(file.clone()).run()?;
+        }
+        if self.view { view::open(&file) } else { Ok(()) }
     }
 }
 
