@@ -4,7 +4,6 @@ import tempfile
 from pathlib import Path
 
 from harness import Bench, run
-
 from suites.profiles import PERF_RECORD, info
 
 SOURCE = Path(__file__).resolve().parents[2] / "crates/proftrace/tests/programs/waits.c"
