@@ -1,11 +1,15 @@
 //! Stacks merged into a tree by the names of their functions.
 
 use std::cmp::Reverse;
+use std::hash::BuildHasher;
 
 use proftrace_model::{FunctionId, LocationId, Profile, Recording, StackId, StringId, Table, ThreadId, define_id};
-use rustc_hash::FxHashMap;
+use rayon::prelude::*;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::{Cost, Measure, StackCosts};
+
+const LARGE_TREE_STACKS: usize = 10_000;
 
 define_id!(NodeId);
 
@@ -48,9 +52,8 @@ impl CallTree {
     /// Children are ordered by total, largest first.
     pub fn new(profile: &Profile, costs: &StackCosts, direction: Direction) -> Self {
         let mut builder = Builder::new(profile, direction);
-        for (stack, &cost) in costs.entries().filter(|(_, cost)| !cost.is_zero()) {
-            builder.add(NodeId::ROOT, stack, cost);
-        }
+        let stacks = costs.entries().filter(|(_, cost)| !cost.is_zero());
+        builder.add_all(stacks.map(|(stack, &cost)| (NodeId::ROOT, stack, cost)).collect());
         builder.finish()
     }
 
@@ -61,8 +64,8 @@ impl CallTree {
         let mut thread_nodes: Table<ThreadId, Option<NodeId>> = vec![None; recording.tasks.threads.len()].into();
         let has_threads = recording.tasks.threads.len() > 1;
         // Most stacks occur in one thread only, so each remembers where it went last.
-        let mut last_place: Table<StackId, Option<(NodeId, NodeId)>> =
-            vec![None; recording.profile.stacks.len()].into();
+        let mut last_place: Table<StackId, usize> = vec![usize::MAX; recording.profile.stacks.len()].into();
+        let mut stacks: Vec<(NodeId, StackId, Cost)> = Vec::new();
         for (sample, cost) in measure.samples(&recording.profile) {
             let top = *thread_nodes[sample.thread].get_or_insert_with(|| {
                 let new = Node { thread: Some(sample.thread), ..Node::default() };
@@ -72,11 +75,15 @@ impl CallTree {
                     NodeId::ROOT
                 }
             });
-            match last_place[sample.stack] {
-                Some((same_top, leaf)) if same_top == top => builder.nodes[leaf].own += cost,
-                _ => last_place[sample.stack] = Some((top, builder.add(top, sample.stack, cost))),
+            match stacks.get_mut(last_place[sample.stack]) {
+                Some((same_top, _, sum)) if *same_top == top => *sum += cost,
+                _ => {
+                    last_place[sample.stack] = stacks.len();
+                    stacks.push((top, sample.stack, cost));
+                }
             }
         }
+        builder.add_all(stacks);
         builder.finish()
     }
 
@@ -142,8 +149,25 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// Returns the node at which the stack ends.
-    fn add(&mut self, top: NodeId, stack: StackId, cost: Cost) -> NodeId {
+    /// Takes each stack with the node to put it under.
+    fn add_all(&mut self, mut stacks: Vec<(NodeId, StackId, Cost)>) {
+        // In a large tree every step is a cache miss, unless stacks that start alike come together.
+        if stacks.len() >= LARGE_TREE_STACKS {
+            let profile = self.profile;
+            let tag = |id| FxBuildHasher.hash_one(profile.frames(id).last().map(|frame| frame.function)) as u8;
+            let tags: Table<LocationId, u8> = profile.locations.ids().map(tag).collect();
+            stacks.par_sort_by_cached_key(|&(top, stack, _)| {
+                let locations = &profile.stacks[stack];
+                let tag_at = |depth| {
+                    if depth < locations.len() { tags[locations[self.in_order(depth, locations.len())]] } else { 0 }
+                };
+                (top, u128::from_be_bytes(std::array::from_fn(tag_at)))
+            });
+        }
+        stacks.into_iter().for_each(|(top, stack, cost)| self.add(top, stack, cost));
+    }
+
+    fn add(&mut self, top: NodeId, stack: StackId, cost: Cost) {
         let locations = &self.profile.stacks[stack];
         let mut node = top;
         for depth in 0..locations.len() {
@@ -159,7 +183,6 @@ impl<'a> Builder<'a> {
             };
         }
         self.nodes[node].own += cost;
-        node
     }
 
     /// The model lists locations and frames innermost first.
