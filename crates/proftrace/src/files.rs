@@ -8,10 +8,13 @@ use anyhow::{Context, Result, ensure};
 
 use crate::input::display_name;
 
-/// The recordings in a folder, or else the path itself. A folder with a file named `data` is one recording, written
-/// by `perf record --threads`.
+/// A folder with a file named `data` is one recording, written by `perf record --threads`.
+pub fn is_recording(path: &Path) -> bool {
+    !path.is_dir() || path.join("data").is_file()
+}
+
+/// The recordings in a folder, or else the path itself.
 pub fn recordings_in(path: &Path) -> Result<Vec<PathBuf>> {
-    let is_recording = |path: &Path| !path.is_dir() || path.join("data").is_file();
     if is_recording(path) {
         return Ok(vec![path.to_owned()]);
     }

@@ -59,8 +59,11 @@ enum WeightFlag {
 }
 
 impl InputOptions {
-    /// Reads a file and applies the filters. Damage is reported here, so that no command can hide it.
+    /// Reads a file, or a folder of runs, and applies the filters. Damage is reported here, so that no command can hide it.
     pub fn load(&self, path: &Path) -> Result<Recording> {
+        if !files::is_recording(path) {
+            return self.load_merged(&[path.to_owned()]);
+        }
         let recording = self.read(path).with_context(|| display_name(path))?;
         for line in Trust::new(&recording.problems, Severity::Damage).lines() {
             output::tell(&format!("warning: {}: {line}", display_name(path)));
@@ -165,7 +168,9 @@ impl InputOptions {
         let mut kept: Table<ThreadId, bool> = vec![true; tasks.threads.len()].into();
         let mut keep = |kind: &str, wanted: &[String], matches: &dyn Fn(&str, ThreadId) -> bool| {
             if let Some(absent) = wanted.iter().find(|wanted| !tasks.threads.ids().any(|id| matches(wanted, id))) {
-                bail!("it has no {kind} {absent}; `report --by {kind}` lists them");
+                let grouping =
+                    if recording.profile.events.is_empty() { "--limit 0".to_owned() } else { format!("--by {kind}") };
+                bail!("it has no {kind} {absent}; `report {grouping}` lists them");
             }
             for id in tasks.threads.ids() {
                 kept[id] &= wanted.is_empty() || wanted.iter().any(|wanted| matches(wanted, id));

@@ -165,12 +165,17 @@ fn a_cpu_profile_of_a_waiting_program_suggests_wall() {
 fn several_runs_make_a_folder_that_reports_as_one() {
     let scratch = Scratch::new();
     scratch.compile("split.c", "split", &[]);
-    scratch.write("runs/old", "kept");
+    scratch.write("runs/run-1.data", "kept");
+    scratch.write("work/notes", "not ours");
+    assert!(scratch.fail(&["record", "--runs", "2", "-o", "work", "true"]).contains("other files"));
     scratch.run(&["record", "--runs", "3", "-o", "runs", "./split", "100"]);
     let samples = |file: &str| scratch.json(&["report", file])["samples"].as_i64().unwrap();
     let each: i64 = ["runs/run-1.data", "runs/run-2.data", "runs/run-3.data"].map(samples).iter().sum();
     assert_eq!([samples("runs"), samples("runs/*.data")], [each, each]);
-    assert!(scratch.path("runs.1/old").exists());
+    assert!(scratch.path("runs.1/run-1.data").exists());
     let with_bad = scratch.json(&["report", "runs", "runs.1"]);
     assert_eq!((problem_count(&with_bad, "unreadable_files"), &with_bad["functions"][0]["name"]), (1, &"heavy".into()));
+    assert_eq!(scratch.folded("runs", &["--weight", "samples"]).values().sum::<i64>(), each);
+    scratch.run(&["record", "-o", "runs", "true"]);
+    assert!(scratch.path("runs").is_file() && scratch.path("runs.2/run-3.data").exists());
 }

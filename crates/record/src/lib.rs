@@ -8,5 +8,5 @@ pub mod linux;
 mod output;
 mod signal_guard;
 
-pub use output::{PendingOutput, move_to_backup};
+pub use output::{PendingOutput, move_to_backup, run_name};
 pub use signal_guard::SignalGuard;

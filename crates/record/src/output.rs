@@ -15,7 +15,10 @@ pub struct PendingOutput {
 impl PendingOutput {
     /// Fails now, before anything is recorded, if the destination cannot be written.
     pub fn create(destination: &Path) -> io::Result<Self> {
-        if destination == Path::new("-") || fs::metadata(destination).is_ok_and(|existing| !existing.is_file()) {
+        let holds_runs = destination.join(run_name(1)).is_file();
+        if destination == Path::new("-")
+            || fs::metadata(destination).is_ok_and(|existing| !existing.is_file() && !holds_runs)
+        {
             return Err(io::Error::other("a recording must go to a regular file"));
         }
         let folder = destination.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -54,6 +57,11 @@ impl PendingOutput {
             backup = Some(move_to_backup(&destination)?);
         }
     }
+}
+
+/// The name of one of several runs in their folder.
+pub fn run_name(run: u32) -> String {
+    format!("run-{run}.data")
 }
 
 /// Renames a file or folder to `NAME.N`, with the next number after the highest in use.

@@ -3,11 +3,11 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use proftrace_record::linux::{
     CallGraph, ClockId, CommandEnd, Error, Outcome, Progress, Rate, Recorder, Settings, Target,
 };
-use proftrace_record::move_to_backup;
+use proftrace_record::{move_to_backup, run_name};
 use proftrace_report::units;
 
 use super::report::Report;
@@ -84,8 +84,11 @@ impl Record {
             Ok(outcome) => outcome,
             Err(error) => {
                 // A shell gives these two statuses for a command that it cannot find or cannot run.
-                let Some(Error::Launch { cause, .. }) = error.downcast_ref() else { return Err(error) };
+                let Some(Error::Launch { program, cause }) = error.downcast_ref() else { return Err(error) };
                 crate::tell_failure(&error);
+                if cause.kind() == ErrorKind::NotFound && program.components().count() == 1 && program.is_file() {
+                    output::tell(&format!("For the one in this folder, write ./{}", program.display()));
+                }
                 return Ok(if cause.kind() == ErrorKind::NotFound { 127 } else { 126 });
             }
         };
@@ -129,11 +132,15 @@ impl Record {
     /// Stops after a run that fails or is interrupted, since the runs after it would not compare.
     fn record_runs(&self, runs: u32) -> Result<Outcome> {
         let unwritable = || format!("cannot write {}", self.output.display());
+        // Only an earlier recording is moved aside, never a folder of other things such as `.` or /tmp.
+        let is_other_folder = self.output.is_dir()
+            && !self.output.join(run_name(1)).is_file()
+            && self.output.read_dir()?.next().is_some();
+        ensure!(!is_other_folder, "{}: it is a folder of other files; name a new one", unwritable());
         let beside = self.output.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let draft = tempfile::Builder::new().prefix(".proftrace-").tempdir_in(beside).with_context(unwritable)?;
-        let name = |run: u32| format!("run-{run}.data");
-        let first = Settings { output: draft.path().join(name(1)), ..self.settings() };
-        let mut outcome = self.record(&first, &self.output.join(name(1)), || {
+        let first = Settings { output: draft.path().join(run_name(1)), ..self.settings() };
+        let mut outcome = self.record(&first, &self.output.join(run_name(1)), || {
             let backup = self.output.symlink_metadata().ok().map(|_| move_to_backup(&self.output)).transpose();
             backup
                 .and_then(|backup| std::fs::rename(draft.keep(), &self.output).and(Ok(backup)))
@@ -144,7 +151,7 @@ impl Record {
             {
                 break;
             }
-            let output = self.output.join(name(run));
+            let output = self.output.join(run_name(run));
             outcome = self.record(&Settings { output: output.clone(), ..self.settings() }, &output, || Ok(None))?;
         }
         Ok(outcome)

@@ -168,7 +168,7 @@ impl Rows {
                 Grouping::Function => {
                     has_modules.then(|| module.clone().unwrap_or_default()).into_iter().chain([name]).collect()
                 }
-                Grouping::Line if file.is_empty() => vec!["-".to_owned(), name],
+                Grouping::Line if file.is_empty() || *line == Some(0) => vec!["-".to_owned(), name],
                 Grouping::Line => {
                     vec![format!("{}:{}", file.rsplit('/').next().unwrap_or(file), line.unwrap_or(0)), name]
                 }

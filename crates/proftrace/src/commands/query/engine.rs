@@ -51,7 +51,7 @@ impl Query {
         }
         let mut bytes = Vec::new();
         io::stdin().read_to_end(&mut bytes).context("cannot read the SQL from standard input")?;
-        ensure!(!bytes.is_empty(), "there is no SQL; give it after the files, or with --query-file");
+        ensure!(!bytes.is_empty(), "give a file and then the SQL, or the SQL with --query-file");
         Ok(Some(decode_text(&bytes).into_owned()))
     }
 
@@ -76,10 +76,7 @@ impl Query {
         let is_incomplete = |file: &Recording| file.problems.iter().any(|it| it.severity == Severity::Warning);
         let incomplete = files.iter().filter(|(_, file)| is_incomplete(file)).count();
         if incomplete > 0 {
-            output::tell(&format!(
-                "warning: {incomplete} of {} files are incomplete; see the table stats",
-                files.len()
-            ));
+            output::tell(&format!("warning: {incomplete} of {} files have warnings; see the table stats", files.len()));
         }
         Ok(Session::of_files(files))
     }
