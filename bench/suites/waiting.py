@@ -8,7 +8,8 @@ from suites.profiles import PERF_RECORD, info
 
 SOURCE = Path(__file__).resolve().parents[2] / "crates/proftrace/tests/programs/waits.c"
 SWITCHES = 200_000
-SAME_EVENTS = ["-F", "999", "--switch-events", "-e", "sched:sched_switch", "-e", "sched:sched_waking"]
+# Without a period of their own, perf would sample the tracepoints at the clock's frequency too.
+SAME_EVENTS = ["-F", "999", "--switch-events", "-e", "sched:sched_switch/period=1/,sched:sched_waking/period=1/"]
 
 
 def main(bench: Bench) -> None:

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::hash::Hash;
 
 use proftrace_model::{
-    Frame, FunctionId, Id, LocationId, ModuleId, ProcessId, Profile, Recording, StackId, StringId, ThreadId,
+    Frame, FunctionId, Id, LocationId, ModuleId, ProcessId, Profile, Recording, StackId, StringId, Table, ThreadId,
 };
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -12,6 +12,8 @@ use rustc_hash::FxHashMap;
 use crate::{Cost, Measure, StackCosts};
 
 const STACKS_PER_JOB: usize = 1 << 16;
+/// Nearly all locations have no more frames than this.
+const FEW_FRAMES: usize = 3;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Row<Key> {
@@ -94,7 +96,7 @@ impl<Key: Copy + Eq + Hash> Breakdown<Key> {
     pub fn by_frame(profile: &Profile, costs: &StackCosts, key: impl Fn(&Frame) -> Key) -> Self {
         let mut rows = Vec::new();
         let mut row_numbers = FxHashMap::default();
-        let mut frame_rows = FrameRows { rows: Vec::new(), bounds: vec![0] };
+        let (mut frame_rows, mut location_rows) = (FrameRows::default(), Vec::new());
         for location in profile.locations.ids() {
             let frames = profile.frames(location);
             for (frame, depth) in frames.iter().zip(1..) {
@@ -104,60 +106,89 @@ impl<Key: Copy + Eq + Hash> Breakdown<Key> {
                     rows.len() as u32 - 1
                 });
                 rows[row as usize].inlined &= depth < frames.len();
-                frame_rows.rows.push(row);
+                location_rows.push(row);
             }
-            frame_rows.bounds.push(frame_rows.rows.len() as u32);
+            frame_rows.push(&location_rows);
+            location_rows.clear();
         }
         let row_count = rows.len();
         let sums = (0..costs.len()).into_par_iter().with_min_len(STACKS_PER_JOB.max(row_count)).fold(
-            || vec![Sums::default(); row_count],
+            || Sums::new(row_count),
             |mut sums, stack| {
                 let stack = StackId::from_index(stack);
-                frame_rows.add_stack(&mut sums, stack, &profile.stacks[stack], costs[stack]);
+                sums.add_stack(&frame_rows, stack, &profile.stacks[stack], costs[stack]);
                 sums
             },
         );
         for sums in sums.collect::<Vec<_>>() {
-            for (row, sums) in rows.iter_mut().zip(sums) {
-                row.own += sums.own;
-                row.total += sums.total;
+            for ((row, own), (total, _)) in rows.iter_mut().zip(sums.own).zip(sums.total) {
+                row.own += own;
+                row.total += total;
             }
         }
         Self::sorted(rows.into_iter())
     }
 }
 
-#[derive(Clone, Copy, Default)]
+/// One worker's sums, by row.
 struct Sums {
-    own: Cost,
-    total: Cost,
-    /// The last stack that was added to `total`, which keeps recursion from counting twice.
-    counted: Option<StackId>,
+    own: Vec<Cost>,
+    /// Each with the last stack that was added to it, which keeps recursion from counting twice.
+    total: Vec<(Cost, StackId)>,
+    /// The rows of the stack at hand.
+    path: Vec<u32>,
+}
+
+impl Sums {
+    fn new(rows: usize) -> Self {
+        Self {
+            own: vec![Cost::default(); rows],
+            total: vec![(Cost::default(), StackId(u32::MAX)); rows],
+            path: Vec::new(),
+        }
+    }
+
+    /// How many frames a location has and whether one recurses are both unpredictable, so neither is a branch here.
+    #[inline]
+    fn add_stack(&mut self, frame_rows: &FrameRows, stack: StackId, locations: &[LocationId], cost: Cost) {
+        if locations.is_empty() || cost.is_zero() {
+            return;
+        }
+        self.path.clear();
+        for &location in locations {
+            let (few, count) = &frame_rows.by_location[location];
+            if *count as usize <= FEW_FRAMES {
+                let length = self.path.len() + *count as usize;
+                self.path.extend_from_slice(few);
+                self.path.truncate(length);
+            } else {
+                self.path.extend_from_slice(&frame_rows.many[few[0] as usize..][..*count as usize]);
+            }
+        }
+        self.own[self.path[0] as usize] += cost;
+        for &row in &self.path {
+            let (total, counted) = &mut self.total[row as usize];
+            let mask = -i64::from(std::mem::replace(counted, stack) != stack);
+            *total += Cost { weight: cost.weight & mask, samples: cost.samples & mask };
+        }
+    }
 }
 
 /// The row of each frame of each location, laid out so that the hot loop reads nothing else.
+#[derive(Default)]
 struct FrameRows {
-    rows: Vec<u32>,
-    bounds: Vec<u32>,
+    /// The rows and their count. For more than fit, the first entry is where they start in `many`.
+    by_location: Table<LocationId, ([u32; FEW_FRAMES], u32)>,
+    many: Vec<u32>,
 }
 
 impl FrameRows {
-    #[inline]
-    fn of(&self, location: LocationId) -> &[u32] {
-        &self.rows[self.bounds[location.index()] as usize..self.bounds[location.index() + 1] as usize]
-    }
-
-    #[inline]
-    fn add_stack(&self, sums: &mut [Sums], stack: StackId, locations: &[LocationId], cost: Cost) {
-        let Some(&leaf) = locations.first().filter(|_| !cost.is_zero()) else { return };
-        sums[self.of(leaf)[0] as usize].own += cost;
-        for &location in locations {
-            for &row in self.of(location) {
-                let sums = &mut sums[row as usize];
-                if sums.counted.replace(stack) != Some(stack) {
-                    sums.total += cost;
-                }
-            }
+    fn push(&mut self, rows: &[u32]) {
+        let mut few = [self.many.len() as u32; FEW_FRAMES];
+        match few.get_mut(..rows.len()) {
+            Some(room) => room.copy_from_slice(rows),
+            None => self.many.extend_from_slice(rows),
         }
+        self.by_location.push((few, rows.len() as u32));
     }
 }

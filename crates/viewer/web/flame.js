@@ -169,6 +169,7 @@ class FlameGraph {
       context.globalAlpha = frame.depth < focus.depth ? 0.55 : 1;
       this.drawFrame(context, frame, MARGIN + left, y, width);
     }
+    this.drawLabels(context, focus, scrollTop);
     dom.byId("flame-height").style.height = `${(depth + 1) * ROW + 2 * MARGIN}px`;
     dom.byId("unzoom").hidden = focus === root;
   }
@@ -184,10 +185,21 @@ class FlameGraph {
       context.strokeStyle = themed(frame === this.hovered ? "text" : "accent");
       context.strokeRect(x + 0.5, y + 0.5, width - 2, ROW - 2);
     }
-    if (width < NARROWEST_LABEL) return;
+  }
+
+  /** Changing the font is slow, so all upright labels come first and then all italic ones.
+   * @param {CanvasRenderingContext2D} context @param {Frame} focus @param {number} scrollTop @returns {void} */
+  drawLabels(context, focus, scrollTop) {
     context.fillStyle = themed("text");
-    context.font = dom.font(!this.overview.compared && frame.figures[3] ? "italic" : "");
-    dom.writeLabel(context, this.label(frame), x + 4, y + ROW / 2, width - 8);
+    for (const isItalic of [false, true]) {
+      context.font = dom.font(isItalic ? "italic" : "");
+      for (const { frame, x, width } of this.drawn) {
+        if (width < NARROWEST_LABEL || (!this.overview.compared && frame.figures[3]) !== isItalic) continue;
+        context.globalAlpha = frame.depth < focus.depth ? 0.55 : 1;
+        const y = MARGIN + (frame.depth + 0.5) * ROW - scrollTop;
+        dom.writeLabel(context, this.label(frame), Math.round(x) + 4, y, width - 8);
+      }
+    }
   }
 
   /** @param {Frame} frame @returns {string} */

@@ -257,7 +257,7 @@ impl Context<'_> {
         let Context { file, index, stack_tables, .. } = *self;
         chain.clear();
         chain.push(Mode::of(record).mark());
-        chain.extend(fields.callchain.iter());
+        fields.callchain.append_to(chain);
         if fields.callchain.is_empty() {
             stack_tables.expand(fields, chain);
         }

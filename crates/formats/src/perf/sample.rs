@@ -33,6 +33,16 @@ impl<'a> Words<'a> {
         self.bytes.len() / 8
     }
 
+    /// Faster than extending with [`Self::iter`], which decides the byte order for each word.
+    #[inline]
+    pub fn append_to(&self, words: &mut Vec<u64>) {
+        let chunks = self.bytes.as_chunks().0.iter().copied();
+        match self.endian {
+            Endian::Little => words.extend(chunks.map(u64::from_le_bytes)),
+            Endian::Big => words.extend(chunks.map(u64::from_be_bytes)),
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.bytes.is_empty()
     }

@@ -13,7 +13,8 @@ use super::tracefs::{Tracefs, Tracepoint};
 
 const DEFAULT_EVENT: &str = "cpu-clock";
 /// They give the stack of each wait, and who ended it.
-const WALL_TRACEPOINTS: [&str; 2] = ["sched:sched_switch", "sched:sched_waking"];
+const WALL_TRACEPOINTS: [&str; 2] = ["sched:sched_switch", WAKING_TRACEPOINT];
+pub const WAKING_TRACEPOINT: &str = "sched:sched_waking";
 const ALIASES: [(&str, &str); 5] = [
     ("cpu-cycles", "cycles"),
     ("branch-instructions", "branches"),
@@ -64,7 +65,7 @@ pub fn resolve_for_wall(names: &[String], target: &Target) -> Result<(Vec<Event>
     };
     let waking = events
         .iter()
-        .find(|event| event.name == WALL_TRACEPOINTS[1])
+        .find(|event| event.name == WAKING_TRACEPOINT)
         .filter(|_| *target != Target::Everything && may_trace(Scope::Everything));
     events.extend(waking.map(|waking| Event {
         name: OUTSIDE_WAKING_EVENT.to_owned(),

@@ -6,7 +6,7 @@ use proftrace_model::{NANOS_PER_SECOND, Problems};
 use proftrace_symbols::Unwinder;
 
 use super::error::{Error, Result};
-use super::events::Event;
+use super::events::{Event, WAKING_TRACEPOINT};
 use super::host::{self, Resource};
 use super::settings::{CallGraph, MAX_STACK_BYTES, Rate, Settings, Target};
 
@@ -120,6 +120,10 @@ impl<'a> Plan<'a> {
             attr.sample_type |= sample::CALLCHAIN;
             attr.sample_max_stack =
                 host::kernel_setting("perf_event_max_stack").unwrap_or(0).min(u16::MAX.into()) as u16;
+        }
+        // A waker is told by its own code, and unwinding the kernel is most of a sample's cost.
+        if self.settings.wall && event.name == WAKING_TRACEPOINT {
+            attr.flags |= flag::EXCLUDE_CALLCHAIN_KERNEL;
         }
         if let (CallGraph::Dwarf { stack_bytes }, Some(arch)) = (self.settings.call_graph, host::arch()) {
             attr.sample_type |= sample::REGS_USER | sample::STACK_USER;
