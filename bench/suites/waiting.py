@@ -4,12 +4,13 @@ import tempfile
 from pathlib import Path
 
 from harness import Bench, run
-from suites.profiles import PERF_RECORD, info
+from suites.profiles import info
 
 SOURCE = Path(__file__).resolve().parents[2] / "crates/proftrace/tests/programs/waits.c"
 SWITCHES = 200_000
-# Without a period of their own, perf would sample the tracepoints at the clock's frequency too.
-SAME_EVENTS = ["-F", "999", "--switch-events", "-e", "sched:sched_switch/period=1/,sched:sched_waking/period=1/"]
+# With -F, perf would sample the tracepoints at that frequency too.
+SAME_EVENTS = ["-e", "cpu-clock/freq=999/", "-e", "sched:sched_switch", "-e", "sched:sched_waking", "--switch-events"]
+PERF_RECORD = ["perf", "record", "-q", "-N", "--no-bpf-event"]
 
 
 def main(bench: Bench) -> None:

@@ -95,6 +95,14 @@ impl Input {
         &self.problems
     }
 
+    /// Maps every page now, for another thread that is about to walk the whole file.
+    pub(crate) fn populate(&self) {
+        #[cfg(target_os = "linux")]
+        if let Storage::Mapped(mapped) = &self.storage {
+            _ = mapped.advise(memmap2::Advice::PopulateRead);
+        }
+    }
+
     /// Says that a part will not be read again soon, so that its pages stop counting as this process's memory.
     pub(crate) fn release(&self, part: &[u8]) {
         #[cfg(unix)]

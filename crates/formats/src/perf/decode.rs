@@ -1,15 +1,13 @@
 //! Decodes and unwinds the samples of one part, into tables of its own that `merge` then joins.
 
-use std::hash::BuildHasher;
 use std::ops::Range;
 
-use hashbrown::HashTable;
 use proftrace_model::{
     Arch, DistinctStacks, Id, LocationId, ModuleId, NO_CPU, Nanos, Problems, Sample, Samples, StackEnd, Stacks, Table,
     Tasks, ThreadId,
 };
 use proftrace_symbols::Binaries;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
 use super::abi::{branch, context, event_type, flag, misc, sample};
 use super::attr::Attr;
@@ -18,6 +16,7 @@ use super::file::PerfFile;
 use super::hiperf::StackTables;
 use super::index::{Index, Part, stand_in_time};
 use super::join::Landmark;
+use super::location_index::LocationIndex;
 use super::machine::{Machine, ProcessSpace};
 use super::records::{Record, read_ahead};
 use super::sample::{Mode, SampleRecord};
@@ -71,21 +70,6 @@ pub struct Decoded<'a> {
     pub problems: Problems,
 }
 
-/// Looked up for every frame, so it holds only ids, which keeps it in the CPU's cache.
-struct LocationIndex(HashTable<LocationId>);
-
-impl LocationIndex {
-    #[inline(always)]
-    fn intern(&mut self, locations: &mut Table<LocationId, (ModuleId, u64)>, key: (ModuleId, u64)) -> LocationId {
-        let hash = |key: (ModuleId, u64)| FxBuildHasher.hash_one(key.1 ^ u64::from(key.0.0) << 32);
-        if let Some(&known) = self.0.find(hash(key), |&id| locations[id] == key) {
-            return known;
-        }
-        let new = locations.push(key);
-        *self.0.insert_unique(hash(key), new, |&id| hash(locations[id])).get()
-    }
-}
-
 struct Decoder<'a, 'p> {
     context: &'a Context<'a>,
     unwinder: &'a mut ChainUnwinder,
@@ -112,7 +96,7 @@ pub fn decode<'p>(context: &Context<'_>, unwinder: &mut ChainUnwinder, part: &'p
         context,
         unwinder,
         out: Decoded::default(),
-        location_ids: LocationIndex(HashTable::with_capacity(part.starts.len())),
+        location_ids: LocationIndex::with_capacity(part.starts.len()),
         new_thread_ids: FxHashMap::default(),
         stacks: DistinctStacks::with_capacity(part.starts.len()),
         chain: Vec::new(),
@@ -205,21 +189,18 @@ impl<'p> Decoder<'_, 'p> {
     fn locate_chain(&mut self, space: &ProcessSpace, time: Nanos) {
         let is_mark = |entry: &u64| *entry >= context::MAX;
         let Self { chain, previous, locations, .. } = self;
-        let ends_in_user_code = chain.iter().copied().rfind(is_mark) == Some(context::USER);
         // Generated code changes without a new mapping.
-        let is_reusable = ends_in_user_code && self.context.machine.generated.is_empty();
-        let mappings = is_reusable.then(|| (std::ptr::from_ref(space), space.version(time)));
-        let (mut shared, mut shared_locations) = (0, 0);
+        let mappings =
+            self.context.machine.generated.is_empty().then(|| (std::ptr::from_ref(space), space.version(time)));
+        let mut shared = 0;
         if mappings.is_some() && mappings == previous.mappings {
-            // An address right after a mark is no return address, so each is compared with the entry before it in view.
-            let pairs = chain.windows(2).rev().zip(previous.chain.windows(2).rev());
-            for (own, _) in
-                pairs.take_while(|(own, other)| own[1] == other[1] && !own.iter().any(is_mark) && !is_mark(&other[0]))
-            {
-                shared += 1;
-                shared_locations += usize::from(own[1] != 0);
-            }
+            let pairs = chain.iter().rev().zip(previous.chain.iter().rev());
+            // An address right after a mark is no return address, so the innermost of the equal ones is not shared.
+            shared = pairs.take_while(|(own, other)| own == other && !is_mark(own)).count().saturating_sub(1);
         }
+        let ends_in_user_code = chain[..chain.len() - shared].iter().copied().rfind(is_mark) == Some(context::USER);
+        let (mappings, shared) = if ends_in_user_code { (mappings, shared) } else { (None, 0) };
+        let shared_locations = chain[chain.len() - shared..].iter().filter(|&&address| address != 0).count();
         std::mem::swap(locations, &mut previous.locations);
         locations.clear();
         self.context.machine.locate(space, time, &chain[..chain.len() - shared], |module, address| {

@@ -14,7 +14,7 @@ use crate::input::inflation_limit;
 use crate::{Error, Result};
 
 /// Fixed, so that results do not depend on the number of threads.
-const PART_BYTES: usize = 8 << 20;
+const PART_BYTES: usize = 4 << 20;
 
 /// A run of sample records.
 #[derive(Default)]

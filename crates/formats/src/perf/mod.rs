@@ -17,6 +17,7 @@ mod hiperf;
 mod index;
 pub mod jit;
 mod join;
+mod location_index;
 mod losses;
 mod machine;
 mod merge;

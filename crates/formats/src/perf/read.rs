@@ -25,9 +25,13 @@ pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
     let initial_state = file.features.get(&feature::SIMPLEPERF_INIT_MAP).cloned().unwrap_or_default();
     let siblings = sibling_streams(input, &file, &mut recording)?;
     let mut index = Index::default();
-    for stream in [&*initial_state, file.data].into_iter().chain(siblings.iter().map(|sibling| &**sibling)) {
-        index.add(&mut file, stream, &mut recording.problems)?;
-    }
+    let index_streams = || -> Result<()> {
+        for stream in [&*initial_state, file.data].into_iter().chain(siblings.iter().map(|sibling| &**sibling)) {
+            index.add(&mut file, stream, &mut recording.problems)?;
+        }
+        Ok(())
+    };
+    rayon::join(index_streams, || input.populate()).0?;
     if file.events.list.is_empty() {
         return Err(Error::malformed("it ends before the list of its events, so it holds nothing to read"));
     }
