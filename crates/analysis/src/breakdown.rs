@@ -169,7 +169,8 @@ impl Sums {
         for &row in &self.path {
             let (total, counted) = &mut self.total[row as usize];
             let mask = -i64::from(std::mem::replace(counted, stack) != stack);
-            *total += Cost { weight: cost.weight & mask, samples: cost.samples & mask };
+            total.weight = total.weight.wrapping_add(cost.weight & mask);
+            total.samples = total.samples.wrapping_add(cost.samples & mask);
         }
     }
 }

@@ -203,9 +203,15 @@ impl<'p> Decoder<'_, 'p> {
         let shared_locations = chain[chain.len() - shared..].iter().filter(|&&address| address != 0).count();
         std::mem::swap(locations, &mut previous.locations);
         locations.clear();
-        self.context.machine.locate(space, time, &chain[..chain.len() - shared], |module, address| {
-            locations.push(self.location_ids.intern(&mut self.out.locations, (module, address)));
-        });
+        self.context.machine.locate(
+            space,
+            time,
+            &chain[..chain.len() - shared],
+            #[inline(always)]
+            |module, address| {
+                locations.push(self.location_ids.intern(&mut self.out.locations, (module, address)));
+            },
+        );
         locations.extend_from_slice(&previous.locations[previous.locations.len() - shared_locations..]);
         std::mem::swap(chain, &mut previous.chain);
         previous.mappings = mappings;

@@ -179,14 +179,20 @@ impl Machine {
     }
 
     /// Calls `visit` with the module and its own address for each frame of a call chain, leaf first.
-    #[inline]
+    #[inline(always)]
     pub fn locate(&self, space: &ProcessSpace, time: Nanos, chain: &[u64], mut visit: impl FnMut(ModuleId, u64)) {
         let (mut mode, mut is_return_address) = (Mode::User, false);
         // Neighbouring frames mostly lie in one mapping.
         let mut recent: Option<Region> = None;
+        // The addresses that need no more than a subtraction: those of the last mapping, if nothing is generated.
+        let mut plain = Mapping { start: 0, end: 0, module_address: 0, module: ModuleId::UNKNOWN };
         for &entry in chain {
+            if (plain.start..plain.end).contains(&entry.wrapping_sub(1)) {
+                visit(plain.module, plain.to_module_address(entry - 1));
+                continue;
+            }
             if entry >= context::MAX {
-                (mode, is_return_address) = (Mode::after_mark(entry), false);
+                (mode, is_return_address, plain.end) = (Mode::after_mark(entry), false, 0);
                 continue;
             }
             // Frame-pointer chains end in a null return address.
@@ -202,6 +208,9 @@ impl Machine {
                         recent = space.find(address, time);
                     }
                     let mapping = recent.as_ref().map(|region| region.mapping);
+                    plain = mapping
+                        .filter(|mapping| self.generated.is_empty() && mapping.end < context::MAX)
+                        .unwrap_or(plain);
                     (self.generated_code(space, mapping, address, time).or(mapping), ModuleId::UNKNOWN)
                 }
                 Mode::Kernel => (self.kernel_modules.find(address, time).map(|region| region.mapping), self.kernel),

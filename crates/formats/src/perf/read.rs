@@ -77,7 +77,7 @@ fn add_samples<'a>(
     };
     let mut merger = Merger::new(recording);
     let mut decoded = Vec::new();
-    for wave in parts.chunks(4 * rayon::current_num_threads()).chain([&[][..]]) {
+    for wave in parts.chunks(8 * rayon::current_num_threads()).chain([&[][..]]) {
         let merge = || decoded.into_iter().for_each(|part| merger.add(recording, part));
         ((), decoded) = rayon::join(merge, || wave.par_iter().map_init(ChainUnwinder::default, decode_part).collect());
     }

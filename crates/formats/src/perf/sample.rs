@@ -89,7 +89,7 @@ pub struct SampleRecord<'a> {
 }
 
 impl<'a> SampleRecord<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn parse(record: &Record<'a>, attr: &Attr) -> Option<Self> {
         let (mut fields, endian) = (record.fields(), record.endian);
         let word = |fields: &mut Cursor<'_>, field| if attr.samples(field) { fields.u64() } else { Some(0) };
