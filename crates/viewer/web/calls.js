@@ -1,6 +1,6 @@
 // The side panel: a function's callers and callees, or the costliest functions while none is chosen.
 
-import { feed } from "./api.js";
+import { calm, feed } from "./api.js";
 import { byId, facts, fill, link, make, quiet, withBar } from "./dom.js";
 import { SCOPE_KEYS, go, scope, state, watch } from "./state.js";
 import { unitOf } from "./toolbar.js";
@@ -61,9 +61,11 @@ export function startCalls(overview) {
     },
     (text) => fill(chosen, make("h3", {}, state.function), make("p", {}, quiet(text)), close()),
   );
-  watch(["tab", "function", ...SCOPE_KEYS], () => {
+  watch(["tab", "function", ...SCOPE_KEYS], async () => {
     [costliest.hidden, chosen.hidden] = [state.function !== "", state.function === ""];
     if (panel.hidden) return;
+    // Finding callers takes a pass over all stacks, which must not hold up the zoom that the same click asked for.
+    if (state.function && state.tab === "flame") await Promise.resolve().then(calm);
     if (state.function) requestCalls({ scope: scope(), function: state.function });
     else requestCostliest({ scope: scope(), search: "", limit: 2 * MOST_ROWS });
   });

@@ -16,6 +16,7 @@ import { amount, count, percent, relative, signed } from "./units.js";
 
 const ROW = 19;
 const MARGIN = 6;
+const NARROWEST_FRAME = 2;
 const NARROWEST_LABEL = 22;
 const INLINED_FADE = 11;
 const MOST_LEGEND_ENTRIES = 8;
@@ -255,7 +256,7 @@ export function startFlame(overview) {
   const refresh = () => {
     if (dom.byId("flame").hidden) return;
     const { inverted, focus, search } = state;
-    request({ scope: scope(), inverted, focus, search, pixels: scroller.clientWidth });
+    request({ scope: scope(), inverted, focus, search, pixels: scroller.clientWidth / NARROWEST_FRAME });
   };
   watch(["tab", "inverted", "focus", "search", ...SCOPE_KEYS], refresh);
   watch(["tab", "function"], graph.redraw);
