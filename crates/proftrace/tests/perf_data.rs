@@ -181,6 +181,14 @@ fn an_address_belongs_to_what_was_mapped_at_the_time_whatever_the_order_in_the_f
 }
 
 #[test]
+fn code_in_plain_memory_has_one_name_wherever_it_lies() {
+    let mut file = app(PerfFile::new(false));
+    file.mmap(100, 4, 0x8000, "//anon").mmap(100, 5, 0x9000, "[heap]");
+    file.sample(APP, 10, 1, &[0x8010]).sample(APP, 11, 2, &[0x9010]);
+    assert_eq!(folded(file.as_file(), &[]), stacks([("app;[anon]", 3)]));
+}
+
+#[test]
 fn records_without_a_time_apply_in_file_order() {
     let mut file = app(PerfFile { sample_id_all: false, ..PerfFile::new(false) });
     file.sample(APP, 10, 1, &[0x5010]).mmap(100, 0, 0x5000, "/nowhere/second.so").sample(APP, 30, 2, &[0x5010]);

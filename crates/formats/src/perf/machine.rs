@@ -133,7 +133,8 @@ impl Machine {
             false if is_memory || path.is_empty() || mmap.protection & PROT_JIT_SYMFILE != 0 => ModuleKind::Anonymous,
             false => ModuleKind::File,
         };
-        if path.is_empty() || path == "//anon" {
+        // The kernel calls memory the heap if it happens to lie next to it, as V8's code does in some runs.
+        if matches!(path, "" | "//anon" | "[heap]") {
             path = "[anon]";
         } else if path == VDSO_PATH && mmap.start >> 32 == 0 && self.has_two_vdsos {
             // A 64-bit kernel gives 32-bit processes another image under the same name.
