@@ -9,13 +9,10 @@ use proftrace_model::{
 use proftrace_symbols::Binaries;
 use rustc_hash::FxHashMap;
 
+use crate::Result;
 use crate::bytes::Cursor;
-use crate::input::inflate;
+use crate::perf::private_section;
 use crate::protobuf::{Fields, Value, Writer};
-use crate::{Error, Result};
-
-const VERSION: u32 = 1;
-const COMPRESSION_LEVEL: i32 = 3;
 
 mod section {
     pub const STRING: u32 = 1;
@@ -93,9 +90,7 @@ pub fn name_and_encode(recording: &mut Recording, binaries: &Binaries) -> std::i
     if let Some(span) = &recording.span {
         message.int(section::START, span.start).int(section::END, span.end);
     }
-    let mut content = VERSION.to_le_bytes().to_vec();
-    zstd::stream::copy_encode(&*message.bytes, &mut content, COMPRESSION_LEVEL)?;
-    Ok(content)
+    private_section::pack(&message.bytes)
 }
 
 fn build_id_bytes(module: &Module) -> &[u8] {
@@ -113,15 +108,8 @@ fn field(message: Value<'_>, wanted: u32) -> Value<'_> {
 }
 
 impl Embedded {
-    pub fn open(mut content: Cursor<'_>, recording: &mut Recording) -> Result<Self> {
-        let version = content.u32().unwrap_or(0);
-        if version != VERSION {
-            return Err(Error::malformed(format!(
-                "they have version {version}, and this proftrace reads version {VERSION}; upgrade it"
-            )));
-        }
-        let decoder = zstd::Decoder::with_buffer(content.rest())?;
-        Ok(Self { message: inflate(decoder, content.rest().len(), "symbol", &mut recording.problems)? })
+    pub fn open(content: Cursor<'_>, recording: &mut Recording) -> Result<Self> {
+        Ok(Self { message: private_section::unpack(content, &mut recording.problems)? })
     }
 
     fn all(&self, wanted: u32) -> impl Iterator<Item = Value<'_>> {

@@ -21,6 +21,7 @@ mod location_index;
 mod losses;
 mod machine;
 mod merge;
+mod private_section;
 mod read;
 mod records;
 mod sample;

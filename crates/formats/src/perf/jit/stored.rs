@@ -1,4 +1,4 @@
-//! proftrace's private feature section for generated code: a version, then a zstd stream of one protobuf message.
+//! proftrace's private feature section for generated code.
 
 use std::io;
 
@@ -6,12 +6,9 @@ use proftrace_model::{Nanos, ProcessId, Recording, StringId, Strings, Tasks};
 
 use super::code::{Code, CodeByProcess, Line, Load};
 use crate::bytes::Cursor;
-use crate::input::inflate;
+use crate::perf::private_section;
 use crate::protobuf::{Fields, Value, Writer};
-use crate::{Error, Result};
 
-const VERSION: u32 = 1;
-const COMPRESSION_LEVEL: i32 = 3;
 const PROCESS: u32 = 1;
 
 mod process {
@@ -41,26 +38,17 @@ pub fn encode(found: &CodeByProcess, tasks: &Tasks) -> io::Result<Vec<u8>> {
             out.packed(process::LOADS, numbers);
         });
     }
-    let mut content = VERSION.to_le_bytes().to_vec();
-    zstd::stream::copy_encode(&*message.bytes, &mut content, COMPRESSION_LEVEL)?;
-    Ok(content)
+    private_section::pack(&message.bytes)
 }
 
 pub fn decode(section: Cursor<'_>, recording: &mut Recording) -> CodeByProcess {
-    let message = unpack(section, recording).unwrap_or_else(|error| {
+    let message = private_section::unpack(section, &mut recording.problems).unwrap_or_else(|error| {
         let message = || format!("the stored names of generated code cannot be used: {error}");
         recording.problems.damage("unreadable_symbols", 1, message);
         Vec::new()
     });
     let processes = Fields::new(&message).filter(|field| field.0 == PROCESS);
     processes.filter_map(|(_, process)| decode_process(process, &recording.tasks)).collect()
-}
-
-fn unpack(mut section: Cursor<'_>, recording: &mut Recording) -> Result<Vec<u8>> {
-    if section.u32() != Some(VERSION) {
-        return Err(Error::malformed("they are from a newer proftrace; upgrade it"));
-    }
-    inflate(zstd::Decoder::with_buffer(section.rest())?, section.rest().len(), "symbol", &mut recording.problems)
 }
 
 fn decode_process(message: Value<'_>, tasks: &Tasks) -> Option<(ProcessId, Code)> {

@@ -1,0 +1,28 @@
+//! The framing of proftrace's private sections: a version, then a zstd frame that holds one protobuf message.
+
+use std::io;
+
+use proftrace_model::Problems;
+
+use crate::bytes::Cursor;
+use crate::input::inflate;
+use crate::{Error, Result};
+
+const VERSION: u32 = 1;
+const COMPRESSION_LEVEL: i32 = 3;
+
+pub fn pack(message: &[u8]) -> io::Result<Vec<u8>> {
+    let mut content = VERSION.to_le_bytes().to_vec();
+    zstd::stream::copy_encode(message, &mut content, COMPRESSION_LEVEL)?;
+    Ok(content)
+}
+
+pub fn unpack(mut content: Cursor<'_>, problems: &mut Problems) -> Result<Vec<u8>> {
+    let version = content.u32().unwrap_or(0);
+    if version != VERSION {
+        return Err(Error::malformed(format!(
+            "they have version {version}, and this proftrace reads version {VERSION}; upgrade it"
+        )));
+    }
+    inflate(zstd::Decoder::with_buffer(content.rest())?, content.rest().len(), "symbol", problems)
+}
