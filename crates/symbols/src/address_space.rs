@@ -5,6 +5,9 @@ use std::ops::Range;
 
 use proftrace_model::{ModuleId, Nanos};
 
+/// The fewest changes between two snapshots.
+const SNAPSHOT_DISTANCE: usize = 64;
+
 /// A range of addresses that shows part of a module.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mapping {
@@ -46,8 +49,17 @@ impl Region {
 struct Layer {
     mapping: Mapping,
     since: Nanos,
-    /// The parts of earlier mappings that this one covered, as a range of [`AddressSpace::covered`].
+    /// The parts of earlier mappings that this one covered, highest first, as a range of [`AddressSpace::covered`].
     beneath: Range<usize>,
+}
+
+/// What was visible before some change. A search for an early time starts at one, so that it need not dig through all
+/// that came later, as when a program loads and unloads a library in a loop.
+#[derive(Clone, Debug)]
+struct Snapshot {
+    /// No later change has an earlier time.
+    until: Nanos,
+    top: BTreeMap<u64, Layer>,
 }
 
 /// The mappings of one process over time. Recorders report no unmapping, so a mapping lasts until another covers it.
@@ -58,6 +70,8 @@ pub struct AddressSpace {
     covered: Vec<Layer>,
     /// When each mapping was made, in order.
     changes: Vec<Nanos>,
+    snapshots: Vec<Snapshot>,
+    changes_since_snapshot: usize,
 }
 
 impl AddressSpace {
@@ -67,6 +81,13 @@ impl AddressSpace {
         if start >= end {
             return;
         }
+        self.snapshots.truncate(self.snapshots.partition_point(|snapshot| snapshot.until <= since));
+        // A copy for as many changes as it has entries keeps the memory linear.
+        if self.changes_since_snapshot >= self.top.len().max(SNAPSHOT_DISTANCE) {
+            self.snapshots.push(Snapshot { until: since, top: self.top.clone() });
+            self.changes_since_snapshot = 0;
+        }
+        self.changes_since_snapshot += 1;
         self.changes.insert(self.changes.partition_point(|&change| change <= since), since);
         let first_covered = self.covered.len();
         while let Some((&key, _)) = self.top.range(..end).next_back().filter(|(_, old)| old.mapping.end > start) {
@@ -97,11 +118,14 @@ impl AddressSpace {
 
     pub fn find(&self, address: u64, time: Nanos) -> Option<Region> {
         let holds = |layer: &&Layer| (layer.mapping.start..layer.mapping.end).contains(&address);
-        let mut layer = self.top.range(..=address).next_back().map(|(_, layer)| layer).filter(holds)?;
-        let (mut mapping, mut until) = (layer.mapping, Nanos::MAX);
+        let snapshot = self.snapshots.get(self.snapshots.partition_point(|snapshot| snapshot.until <= time));
+        let (top, mut until) = snapshot.map_or((&self.top, Nanos::MAX), |snapshot| (&snapshot.top, snapshot.until));
+        let mut layer = top.range(..=address).next_back().map(|(_, layer)| layer).filter(holds)?;
+        let mut mapping = layer.mapping;
         while layer.since > time {
             until = until.min(layer.since);
-            layer = self.covered[layer.beneath.clone()].iter().find(holds)?;
+            let beneath = &self.covered[layer.beneath.clone()];
+            layer = beneath.get(beneath.partition_point(|part| part.mapping.start > address)).filter(holds)?;
             mapping = layer.mapping.part(mapping.start, mapping.end);
         }
         Some(Region { mapping, lifetime: layer.since..until })
@@ -127,5 +151,28 @@ mod tests {
         assert_eq!(find(350, 25), Some((1, 1250)));
         assert_eq!(find(400, 25), None);
         assert!(!space.find(250, 15).unwrap().contains(250, 20));
+    }
+
+    #[test]
+    fn a_long_history_gives_the_last_mapping_made_until_then() {
+        let mapping = |step: u64| {
+            let start = step * 7919 % 97;
+            Mapping { start, end: start + 1 + step % 23, module_address: step, module: ModuleId(step as u32) }
+        };
+        // Some records come late, with the time of much earlier ones.
+        let since = |step: u64| (if step % 1000 == 999 { step - 300 } else { step }) as Nanos;
+        let steps = 100_000;
+        let mut space = AddressSpace::default();
+        (0..steps).for_each(|step| space.map(mapping(step), since(step)));
+        for time in 0..steps as Nanos {
+            let address = time as u64 * 31 % 97;
+            let holds =
+                |&step: &u64| since(step) <= time && (mapping(step).start..mapping(step).end).contains(&address);
+            let truth = (0..steps.min(time as u64 + 301)).rev().find(holds).map(mapping);
+            let found = space.find(address, time);
+            assert!(found.as_ref().is_none_or(|region| region.contains(address, time)));
+            let meaning = |mapping: Mapping| (mapping.module, mapping.to_module_address(address));
+            assert_eq!(found.map(|region| meaning(region.mapping)), truth.map(meaning), "at {time}");
+        }
     }
 }
