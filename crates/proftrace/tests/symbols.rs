@@ -299,8 +299,12 @@ fn a_kernel_and_its_modules_are_named_wherever_they_were_loaded() {
     assert_eq!(kernel_name(&scratch, kernel(&build_id(&scratch, "image")), inside - 1).unwrap(), "_text");
     assert_eq!(kernel_name(&scratch, kernel("0123456789abcdef"), inside), None);
 
-    scratch.write("kallsyms", "ffffffff81000000 T _text\nffffffff81000100 T listed\nffffffff81000200 T _etext\n");
-    assert_eq!(kernel_name(&scratch, kernel(""), LOADED + 0x180).unwrap(), "listed");
+    let list = "ffffffff81000000 T _text\nffffffff81000100 T listed\nffffffff81000200 T _etext\n";
+    let from_powershell = format!("\u{feff}{}", list.replace('\n', "\r\n"));
+    for saved in [list.into(), from_powershell.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()] {
+        scratch.write("kallsyms", saved);
+        assert_eq!(kernel_name(&scratch, kernel(""), LOADED + 0x180).unwrap(), "listed");
+    }
 
     scratch.tool("cc", &["-r", "-nostdlib", "-Wl,--build-id", "kernel.c", "-o", "driver.ko"]);
     let driver = at("[driver]", ModuleKind::KernelModule, &build_id(&scratch, "driver.ko"));

@@ -53,9 +53,10 @@ fn a_config_reads_the_same_however_an_editor_saved_it() {
     let text = "\u{feff}# Größe\r\nbuffers { size_kb: 64 }\r\nduration_ms: 5\r\n";
     scratch.write("utf8", text);
     scratch.write("utf16", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
-    for file in ["utf8", "utf16"] {
+    scratch.write("cr", text.replace('\n', ""));
+    for file in ["utf8", "utf16", "cr"] {
         let config = scratch.run(&["android", "trace", "-c", file, "-d", "2s", "--print-config"]);
-        assert_eq!(config, "# Größe\r\nbuffers { size_kb: 64 }\r\nduration_ms: 2000\r\n");
+        assert_eq!(config, "# Größe\nbuffers { size_kb: 64 }\nduration_ms: 2000\n");
     }
     scratch.write("empty", "\n");
     assert_has(&scratch.fail(&["android", "trace", "-c", "empty", "--print-config"]), &["empty: the config is empty"]);

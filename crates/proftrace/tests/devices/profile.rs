@@ -70,7 +70,7 @@ fn perfettos_samples_become_the_files_of_cpu_profile() {
     rig.put("/data/rig/more-sources", source("linux.perf", |_| {}));
     let (cycles, instructions) = (samples(901, 10, heavy, &[70, 70, 70, 80]), samples(902, 11, heavy, &[70, 70]));
     rig.put("/data/rig/more-packets", [cycles, instructions].concat());
-    rig.scratch.write("map", "com.example.Game -> a.b:\n    void draw() -> c\n");
+    rig.scratch.write("map", "# compiler: R8\rcom.example.Game -> a.b:\r\n    void draw() -> c\n");
     let flags = ["-n", "com.example", "-d", "1", "-e", "HW_CPU_CYCLES", "-e", "HW_INSTRUCTIONS"];
     let stacks = |file: &str, event: &str| {
         let folded = rig.scratch.folded(file, &["--event", event]).into_iter();

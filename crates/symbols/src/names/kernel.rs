@@ -49,8 +49,10 @@ pub fn kernel_symbols(finder: &Finder, kernel: &Module, last: u64, log: &mut Log
     let cached = kernel.build_id.as_ref().and_then(|id| finder.places.in_perf_cache(id, "kallsyms"));
     let mut saved = finder.places.in_sympaths("kallsyms").chain(cached);
     let from_file = saved.find_map(|path| {
-        let (text, _) = Bytes::map(&path).map_err(|error| log.failed(&path, &error)).ok()?;
-        relocated(&path, &text, bias_of_list(kernel, &text), log)
+        let (bytes, _) = Bytes::map(&path).map_err(|error| log.failed(&path, &error)).ok()?;
+        // `adb shell cat /proc/kallsyms > kallsyms` gives UTF-16 in PowerShell.
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        relocated(&path, text.as_bytes(), bias_of_list(kernel, text.as_bytes()), log)
     });
     from_file.or_else(|| {
         let path = Path::new(RUNNING_SYMBOLS);

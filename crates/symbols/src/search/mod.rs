@@ -100,7 +100,8 @@ impl Finder {
         let (outer, entry) = archive.map_or((path, None), |(outer, entry)| (outer, Some(entry)));
         let given = self.places.in_sympaths(path).map(|path| (path, None, Origin::User));
         let given_archives = archive.into_iter().flat_map(|(outer, _)| self.places.in_sympaths(outer));
-        let own = outer.starts_with('/').then(|| (PathBuf::from(outer), entry, Origin::OwnPath));
+        // Windows would take a recorded `//host/name` for a file on the network.
+        let own = (cfg!(unix) && outer.starts_with('/')).then(|| (PathBuf::from(outer), entry, Origin::OwnPath));
         let by_id = module.build_id.iter().flat_map(|id| self.places.binaries_with_id(id, module));
         let given = given.chain(given_archives.map(move |path| (path, entry, Origin::User)));
         given.chain(own).chain(by_id.map(|path| (path, None, Origin::User)))

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use proftrace_formats::decode_text;
 use proftrace_formats::protobuf::{Fields, Value, Writer};
 
-use super::config_text;
+use super::{config_text, lines_of};
 use crate::device::{Error, Result};
 
 /// The names and numbers of the fields that lead to a value, from `TraceConfig` down.
@@ -46,14 +45,14 @@ pub enum TraceConfig {
 impl TraceConfig {
     /// Takes the content of a file in either form.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let text = decode_text(bytes);
+        let text = lines_of(bytes);
         let mut fields = Fields::new(bytes);
         fields.by_ref().for_each(drop);
         if text.trim().is_empty() {
             Err(Error::Failed("the config is empty".to_owned()))
         } else if !text.contains(|letter: char| letter.is_ascii_control() && !letter.is_whitespace()) {
             // The tags of a binary config's buffer size and data sources are control characters.
-            Ok(Self::Text(text.into_owned()))
+            Ok(Self::Text(text))
         } else if fields.finish().is_ok() {
             Ok(Self::Binary(bytes.to_vec()))
         } else {

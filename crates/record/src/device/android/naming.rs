@@ -3,9 +3,10 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use proftrace_formats::{ReadOptions, decode_text, perfetto};
+use proftrace_formats::{ReadOptions, perfetto};
 use proftrace_model::{Module, Recording};
 
+use super::lines_of;
 use crate::device::{Error, Result};
 
 /// How to name a profile's frames.
@@ -39,7 +40,7 @@ impl Naming {
             let malformed = || Error::Failed(format!("PERFETTO_PROGUARD_MAP must list PACKAGE=FILE, not {entry}"));
             let (package, file) = entry.split_once('=').ok_or_else(malformed)?;
             let map = std::fs::read(file).map_err(Error::io(format!("read the ProGuard map {file}")))?;
-            let packets = perfetto::deobfuscation_packets(package, &decode_text(&map));
+            let packets = perfetto::deobfuscation_packets(package, &lines_of(&map));
             deobfuscation.extend(packets.map_err(|error| Error::Failed(format!("{file}: {error}")))?);
         }
         Ok(Self { roots: list("PERFETTO_BINARY_PATH"), walk_roots, art_annotations: true, deobfuscation })
