@@ -104,6 +104,7 @@ impl Input {
     }
 
     /// Says that a part will not be read again soon, so that its pages stop counting as this process's memory.
+    #[cfg_attr(not(unix), expect(unused_variables, reason = "only Unix takes this advice"))]
     pub(crate) fn release(&self, part: &[u8]) {
         #[cfg(unix)]
         if let Storage::Mapped(mapped) = &self.storage
