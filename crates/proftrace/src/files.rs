@@ -1,12 +1,39 @@
-//! Arguments that stand for several recordings.
+//! The files and folders that arguments name, of which one may stand for several recordings.
 
 use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
-use crate::input::display_name;
+/// What `record` writes and the other commands read, unless they are given a name.
+pub const DEFAULT_FILE: &str = "perf.data";
+
+/// The system's own message would puzzle a user who named no file.
+pub fn check_default(path: &Path) -> Result<()> {
+    let record = if cfg!(target_os = "linux") { ", or make one with `proftrace record -- PROGRAM`" } else { "" };
+    ensure!(
+        path != Path::new(DEFAULT_FILE) || path.symlink_metadata().is_ok(),
+        "there is no such file in this folder; name a profile or trace{record}"
+    );
+    Ok(())
+}
+
+pub fn check_sympaths(sympaths: &[PathBuf]) -> Result<()> {
+    match sympaths.iter().find(|folder| !folder.exists()) {
+        Some(missing) => bail!("the --sympath folder {} does not exist", missing.display()),
+        None => Ok(()),
+    }
+}
+
+/// Refuses an output that is one of the inputs, under whatever name.
+pub fn check_output(what: &str, output: Option<&Path>, inputs: &[impl AsRef<Path>]) -> Result<()> {
+    let Some(output) = output.and_then(|output| output.canonicalize().ok()) else { return Ok(()) };
+    match inputs.iter().map(AsRef::as_ref).find(|input| input.canonicalize().is_ok_and(|input| input == output)) {
+        Some(input) => bail!("{}: the {what} would replace its own input", input.display()),
+        None => Ok(()),
+    }
+}
 
 /// A folder with a file named `data` is one recording, written by `perf record --threads`.
 pub fn is_recording(path: &Path) -> bool {
@@ -20,7 +47,7 @@ pub fn recordings_in(path: &Path) -> Result<Vec<PathBuf>> {
     }
     let entries =
         path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>());
-    let mut files = entries.with_context(|| display_name(path))?;
+    let mut files = entries.with_context(|| path.display().to_string())?;
     files.retain(|file| is_recording(file) && !name_starts_with(file, "."));
     // Whatever else was put beside the runs that `record` made, such as an export, is no run.
     let is_run = |file: &PathBuf| {

@@ -8,10 +8,11 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueEnum};
 use proftrace_analysis::{Measure, Weight, trace};
 use proftrace_formats::ReadOptions;
-use proftrace_model::{Nanos, Pid, Recording, Selection, Severity, Table, ThreadId};
-use proftrace_report::Trust;
+use proftrace_model::{Nanos, Pid, Problems, Recording, Selection, Severity, Table, ThreadId};
+use proftrace_report::{Trust, units};
 use rayon::prelude::*;
 
+use crate::status_line::{self, Activity, FileCount};
 use crate::{files, output};
 
 #[derive(Clone, Debug, Default, Args)]
@@ -65,9 +66,7 @@ impl InputOptions {
             return self.load_merged(&[path.to_owned()]);
         }
         let recording = self.read(path).with_context(|| display_name(path))?;
-        for line in Trust::new(&recording.problems, Severity::Damage).lines() {
-            output::tell(&format!("warning: {}: {line}", display_name(path)));
-        }
+        tell_problems(path, &recording.problems, Severity::Damage);
         Ok(recording)
     }
 
@@ -79,14 +78,14 @@ impl InputOptions {
             return self.load(path);
         }
         let (mut merged, mut unreadable) = (None, 0);
+        let count = FileCount::new(paths.len());
         // A few at a time, so that memory does not grow with the number of files.
         for batch in paths.chunks(2 * rayon::current_num_threads()) {
-            for loaded in batch.par_iter().map(|path| self.load(path)).collect::<Vec<_>>() {
+            for loaded in batch.par_iter().map(|path| self.load(path)).inspect(|_| count.add_one()).collect::<Vec<_>>()
+            {
                 match loaded {
                     Ok(mut recording) => {
-                        if recording.profile.events.is_empty() && recording.trace.slice_count() > 0 {
-                            trace::add_slice_event(&mut recording);
-                        }
+                        use_slices_as_stacks(&mut recording);
                         merged.get_or_insert_with(|| Recording::new(recording.format)).merge_profile(&recording);
                     }
                     Err(error) => {
@@ -105,9 +104,9 @@ impl InputOptions {
     }
 
     fn read(&self, path: &Path) -> Result<Recording> {
-        if let Some(missing) = self.sympath.iter().find(|folder| !folder.exists()) {
-            bail!("the --sympath folder {} does not exist", missing.display());
-        }
+        files::check_sympaths(&self.sympath)?;
+        files::check_default(path)?;
+        let _activity = show_reading(path);
         let options =
             ReadOptions { sympaths: self.sympath.clone(), jit_tiers: self.jit_tiers, ..ReadOptions::default() };
         let mut recording = proftrace_formats::open(path, &options)?;
@@ -180,6 +179,29 @@ impl InputOptions {
         keep("process", &self.process, &in_process)?;
         keep("thread", &self.thread, &is_thread)?;
         Ok(Some(kept))
+    }
+}
+
+/// Gives a trace that has no samples its slices as stacks.
+pub fn use_slices_as_stacks(recording: &mut Recording) {
+    if recording.profile.events.is_empty() && recording.trace.slice_count() > 0 {
+        trace::add_slice_event(recording);
+    }
+}
+
+/// A pipe shows nothing, since the program that fills it may be using the terminal, such as to ask for a password.
+pub fn show_reading(path: &Path) -> Option<Activity> {
+    let (metadata, name) = (path.metadata().ok()?, status_line::short_name(path));
+    if metadata.is_file() {
+        Some(Activity::begin(format_args!("Reading {name} ({})", units::bytes(metadata.len() as i64))))
+    } else {
+        metadata.is_dir().then(|| Activity::begin(format_args!("Reading {name}")))
+    }
+}
+
+pub fn tell_problems(path: &Path, problems: &Problems, least: Severity) {
+    for line in Trust::new(problems, least).lines() {
+        output::tell(&format!("warning: {}: {line}", display_name(path)));
     }
 }
 

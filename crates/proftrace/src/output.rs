@@ -1,49 +1,76 @@
 //! Where results and messages go.
 
+mod draft;
+
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use proftrace_report::printable;
+use proftrace_report::{printable, units};
+
+use crate::status_line::{self, Activity};
 
 const BUFFER_BYTES: usize = 256 << 10;
 
 /// Prints one line of progress or warning.
 pub fn tell(line: &str) {
     // With standard error closed there is nobody left to tell.
-    _ = writeln!(io::stderr(), "{}", printable(line));
+    status_line::make_room(|| _ = writeln!(io::stderr(), "{}", printable(line)));
+}
+
+/// Says where a recording is now, and where the file went that had its name.
+pub fn tell_saved(path: &Path, content: &str, backup: Option<PathBuf>) {
+    let kept = backup.map_or(String::new(), |backup| format!("; the earlier one is now {}", backup.display()));
+    tell(&format!("Wrote {}: {content}{kept}", path.display()));
 }
 
 /// Writes to standard output, or to a file that replaces any earlier one only once it is complete.
 pub fn write_to(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    let buffered = |out: &mut dyn Write| {
-        let mut out = BufWriter::with_capacity(BUFFER_BYTES, out);
+    let path = path.filter(|&path| path != Path::new("-"));
+    let text = path.map_or("Preparing the result".into(), |path| format!("Writing {}", status_line::short_name(path)));
+    let activity = Activity::begin(&text);
+    let buffered = |out: &mut dyn Write, is_file: bool| {
+        let mut out = BufWriter::with_capacity(BUFFER_BYTES, Watched { out, is_file, activity, text, bytes: 0 });
         write(&mut out)?;
         Ok(out.flush()?)
     };
-    let Some(path) = path.filter(|&path| path != Path::new("-")) else {
-        return buffered(&mut io::stdout().lock());
+    let Some(path) = path else { return buffered(&mut io::stdout().lock(), is_stdout_a_file()) };
+    let written = if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
+        File::create(path).map_err(Into::into).and_then(|mut device| buffered(&mut device, false))
+    } else {
+        draft::replace(path, |file| buffered(file, true))
     };
-    let replace = || -> Result<()> {
-        let existing = fs::metadata(path).ok();
-        if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
-            return buffered(&mut File::create(path)?);
+    written.with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Shows how much has been written. What goes to anything but a file may reach the terminal, so it ends the line.
+struct Watched<'a> {
+    out: &'a mut dyn Write,
+    is_file: bool,
+    activity: Activity,
+    text: String,
+    bytes: usize,
+}
+
+impl Write for Watched<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.is_file {
+            self.activity.show(format_args!("{} ({})", self.text, units::bytes(self.bytes as i64)));
+        } else {
+            status_line::clear();
         }
-        // Replacing the target of a link keeps the link.
-        let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let create = |path: &Path| File::create_new(path);
-        let mut draft =
-            tempfile::Builder::new().prefix(".proftrace-").make_in(path.parent().unwrap_or(&path), create)?;
-        if let Some(existing) = existing {
-            draft.as_file().set_permissions(existing.permissions())?;
-        }
-        buffered(draft.as_file_mut())?;
-        draft.persist(path).map_err(|failure| failure.error)?;
-        Ok(())
-    };
-    replace().with_context(|| format!("cannot write {}", path.display()))
+        self.out.write(bytes).inspect(|length| self.bytes += length)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
+fn is_stdout_a_file() -> bool {
+    cfg!(unix) && Path::new("/dev/stdout").is_file()
 }
 
 /// Prints a result for people, or as JSON.

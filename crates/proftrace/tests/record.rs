@@ -8,6 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
+use common::terminal::Terminal;
 use common::{PROFTRACE, Scratch, problem_count, share};
 
 fn with_split() -> Scratch {
@@ -272,4 +273,24 @@ fn every_sample_is_either_kept_or_counted_as_lost() {
     let info = scratch.json(&["info"]);
     let (kept, lost) = (info["samples"].as_u64().unwrap(), problem_count(&info, "lost_samples"));
     assert!(lost > 300 && (380..520).contains(&(kept + lost)), "{kept} kept, {lost} lost");
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn progress_stays_off_a_screen_that_the_program_writes_to() {
+    let scratch = with_split();
+    let script = "until [ -e stop ]; do echo line; sleep 0.05; done";
+    let mut terminal = Terminal::run(&scratch, &["record", "sh", "-c", script]);
+    terminal.wait_for("\x1b]2;Recording: ");
+    scratch.write("stop", "");
+    let text = terminal.lasting_text();
+    let (own, _) = text.split_once("Wrote perf.data").unwrap();
+    assert!(own.lines().all(|line| line == "line"), "{text}");
+
+    let mut command = scratch.command("./split");
+    let target = Running(command.arg("100000").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+    let mut terminal = Terminal::run(&scratch, &["record", "-p", &target.pid()]);
+    terminal.wait_for("  Recording: ");
+    drop(target);
+    assert!(terminal.lasting_text().contains("Ctrl-C to stop.\r\nWrote perf.data"));
 }

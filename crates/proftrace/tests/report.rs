@@ -113,6 +113,63 @@ fn a_failed_export_leaves_the_earlier_file_and_a_closed_pipe_is_no_failure() {
 
 #[test]
 #[cfg(unix)]
+fn an_export_that_a_signal_ends_leaves_nothing_behind() {
+    use std::os::unix::process::ExitStatusExt;
+    let scratch = Scratch::new();
+    scratch.write("p", (0..30_000).map(|index| format!("main;function_{index} 1\n")).collect::<String>());
+    scratch.write("out", "earlier");
+    // Like Ctrl-C this signal ends the process at once, and it is sure to come in the middle of the writing.
+    let script = "ulimit -c 0; ulimit -f 8; exec \"$0\" export p --to folded -o out";
+    assert_eq!(scratch.command("sh").args(["-c", script, PROFTRACE]).status().unwrap().signal(), Some(libc::SIGXFSZ));
+    assert_eq!(scratch.tool("ls", &["-A"]), "out\np\n");
+    assert_eq!(std::fs::read_to_string(scratch.path("out")).unwrap(), "earlier");
+}
+
+#[test]
+#[cfg(unix)]
+fn an_export_keeps_a_link_and_permissions_and_never_replaces_a_run() {
+    use std::os::unix::fs::PermissionsExt;
+    let scratch = with_profile();
+    let script = "umask 027; : >private; chmod 600 private; ln -s private link; \
+        for out in new link; do \"$0\" export p --to folded -o $out; done";
+    scratch.tool("sh", &["-ec", script, PROFTRACE]);
+    let mode = |name| scratch.path(name).metadata().unwrap().permissions().mode() & 0o777;
+    assert_eq!((mode("new"), mode("private"), scratch.path("link").is_symlink()), (0o640, 0o600, true));
+    assert_eq!(scratch.folded("private", &[]), scratch.folded("p", &[]));
+    scratch.write("runs/run-1.data", "main 1\n");
+    assert!(scratch.fail(&["export", "runs", "--to", "svg", "-o", "runs/run-1.data"]).contains("its own input"));
+}
+
+#[test]
+fn without_a_file_the_message_says_how_to_get_one() {
+    let scratch = Scratch::new();
+    for call in [&["report"][..], &["info"], &["dump"], &["annotate", "main"], &["export", "--to", "svg"]] {
+        let message = scratch.fail(call);
+        assert!(message.contains("perf.data") && message.contains("name a profile or trace"), "{message}");
+    }
+}
+
+/// A named pipe holds the work up until the line has been seen.
+#[test]
+#[cfg(target_os = "linux")]
+fn long_work_shows_a_line_that_is_gone_before_warnings_and_results() {
+    use common::terminal::Terminal;
+    let scratch = with_profile();
+    scratch.tool("mkfifo", &["slow"]);
+    let mut terminal = Terminal::run(&scratch, &["report", "p", "slow"]);
+    terminal.wait_for("Reading files: 1 of 2 done, ");
+    scratch.write("slow", "");
+    let text = terminal.lasting_text();
+    assert!(text.starts_with("warning: slow: ") && text.contains("parse"), "{text}");
+
+    let mut terminal = Terminal::run(&scratch, &["export", "p", "--to", "folded", "-o", "slow"]);
+    terminal.wait_for("Writing slow, ");
+    assert!(std::fs::read_to_string(scratch.path("slow")).unwrap().contains("main;parse 10"));
+    assert_eq!(terminal.lasting_text(), "");
+}
+
+#[test]
+#[cfg(unix)]
 fn a_file_that_shrinks_while_it_is_read_gives_an_error() {
     let scratch = Scratch::new();
     let mut file = common::perf_file::PerfFile::new(false);

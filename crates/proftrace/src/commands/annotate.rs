@@ -1,12 +1,15 @@
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use proftrace_analysis::annotate::SourceSearch;
 use proftrace_report::annotate::Annotation;
 use proftrace_symbols::{Binaries, SearchOptions};
 
+use super::view::source_search;
+use crate::files::DEFAULT_FILE;
 use crate::input::{InputOptions, display_name};
 use crate::output;
+use crate::status_line::Activity;
 
 /// Show a function's cost by source line and by instruction
 #[derive(Debug, clap::Args)]
@@ -14,7 +17,7 @@ pub struct Annotate {
     /// The function; part of its name is enough
     function: String,
     /// A profile; - is standard input
-    #[arg(default_value = "perf.data")]
+    #[arg(default_value = DEFAULT_FILE)]
     file: PathBuf,
     /// A folder that holds the source files as they were compiled (repeatable)
     #[arg(long, value_name = "DIR")]
@@ -34,16 +37,12 @@ pub struct Annotate {
 
 impl Annotate {
     pub fn run(self) -> Result<()> {
-        if let Some(missing) = self.source.iter().find(|folder| !folder.is_dir()) {
-            bail!("the --source folder {} does not exist", missing.display());
-        }
+        let named = source_search(&self.file, &self.source)?;
         let recording = self.input.load(&self.file)?;
         let measure = self.input.measure(&recording, &self.file)?;
-        let sources = SourceSearch {
-            folders: [&*self.source, &self.input.sympath].concat(),
-            built_by: self.file.metadata().and_then(|metadata| metadata.modified()).ok(),
-            confined_to: None,
-        };
+        let _activity = Activity::begin("Finding the code");
+        let sources =
+            SourceSearch { folders: [&*self.source, &self.input.sympath].concat(), confined_to: None, ..named };
         let mut binaries =
             Binaries::new(SearchOptions { sympaths: self.input.sympath.clone(), ..SearchOptions::default() });
         binaries.track(&recording.profile.modules);

@@ -8,14 +8,15 @@ use anyhow::Result;
 use clap::error::ErrorKind;
 use proftrace_formats::perf::jit::JAVASCRIPT_MODULE;
 use proftrace_record::chrome::{Browser, Launch, Renderer, role_of};
-use proftrace_record::linux::{CallGraph, CommandEnd, Rate, Recorder, Settings};
+use proftrace_record::linux::{CallGraph, Rate, Recorder, Settings};
 use proftrace_report::BrowserReport;
 
-use super::record::describe;
+use super::record::{exit_status, run_with_progress};
 use super::view;
+use crate::files::DEFAULT_FILE;
 use crate::input::{InputOptions, parse_duration};
 use crate::output;
-use crate::status_line::StatusLine;
+use crate::status_line::Place;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum ChromeCommand {
@@ -51,7 +52,7 @@ pub struct Chrome {
     #[arg(long, value_name = "PATH")]
     browser: Option<PathBuf>,
     /// The file to write; one that exists is kept as FILE.1, FILE.2 and so on
-    #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
+    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_FILE)]
     output: PathBuf,
     /// Close the browser after this long: 5, 1.5s, 200ms
     #[arg(short, long, value_name = "TIME", value_parser = parse_duration)]
@@ -95,24 +96,12 @@ impl Chrome {
         let mut recorder = Recorder::start(&settings)?;
         recorder.name_processes(role_of);
         output::tell("Recording; close the browser or press Ctrl-C to stop.");
-        let kept = recorder.backup.as_ref().map(|backup| format!("; the earlier one is now {}", backup.display()));
-        let mut status_line = StatusLine::new();
-        let outcome = recorder.run(|progress| status_line.show(&describe(progress)));
-        drop(status_line);
-        let outcome = outcome?;
-        let written = describe(outcome.recorded) + &kept.unwrap_or_default();
-        output::tell(&format!("Wrote {}: {written}", self.output.display()));
+        let backup = recorder.backup.take();
+        let outcome = run_with_progress(recorder, Place::Title, &self.output, backup)?;
         if browser.is_sandboxed {
             output::tell("JavaScript functions have no names while the sandbox is on; see --no-sandbox in --help.");
         }
-        Ok(match outcome.command {
-            CommandEnd::Exited(status) => status,
-            CommandEnd::NotApplicable => 0,
-            CommandEnd::StillRunning { pid } => {
-                output::tell(&format!("warning: the browser ignored SIGTERM and still runs as process {pid}"));
-                0
-            }
-        })
+        Ok(exit_status(outcome.command, "browser"))
     }
 }
 

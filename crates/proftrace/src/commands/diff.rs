@@ -7,9 +7,10 @@ use proftrace_analysis::{Measure, trace};
 use proftrace_model::{Recording, Unit};
 use proftrace_report::diff::{DiffReport, describe_regression, write_flame_graph};
 
-use crate::files::recordings_in;
-use crate::input::{InputOptions, display_name, parse_duration};
+use crate::files::{check_output, recordings_in};
+use crate::input::{InputOptions, display_name, parse_duration, use_slices_as_stacks};
 use crate::output;
+use crate::status_line::{Activity, FileCount};
 
 const MOST_REGRESSIONS_TOLD: usize = 5;
 
@@ -66,10 +67,7 @@ impl Diff {
     /// Returns the exit status.
     pub fn run(self) -> Result<u8> {
         let runs = runs_of(&self.before, &self.after)?;
-        if let Some(svg) = self.svg.as_ref().and_then(|svg| svg.canonicalize().ok()) {
-            let is_input = runs.iter().flatten().any(|run| run.canonicalize().is_ok_and(|run| run == svg));
-            ensure!(!is_input, "{}: the flame graph would replace a recording", svg.display());
-        }
+        check_output("flame graph", self.svg.as_deref(), &runs.concat())?;
         let mut difference = Loader { input: &self.input, slices_as_stacks: self.svg.is_some() }.compare(&runs)?;
         if let Some(path) = &self.svg {
             let profile = difference.profile.as_ref().context("a flame graph needs stacks or slices on both sides")?;
@@ -128,7 +126,9 @@ impl Loader<'_> {
     /// Holds at most two recordings at a time.
     fn compare(&self, runs: &[Vec<PathBuf>; 2]) -> Result<Difference> {
         let mut comparison = Comparison::default();
-        let first = [self.load(&runs[0][0])?, self.load(&runs[1][0])?];
+        let count = FileCount::new(runs.iter().map(Vec::len).sum());
+        let load = |path| self.load(path).inspect(|_| count.add_one());
+        let first = [load(&runs[0][0])?, load(&runs[1][0])?];
         let has_samples = |recording: &Recording| !recording.profile.events.is_empty();
         let measures = if self.input.event.is_some() || first.iter().all(has_samples) {
             let defaults = [self.input.measure(&first[0], &runs[0][0])?, self.input.measure(&first[1], &runs[1][0])?];
@@ -144,11 +144,13 @@ impl Loader<'_> {
         }
         for ((side, paths), event) in sides.into_iter().zip(runs).zip(events) {
             for path in &paths[1..] {
-                let recording = self.load(path)?;
+                let recording = load(path)?;
                 let measure = event.as_deref().map(|event| self.measure_of(&recording, path, event)).transpose()?;
                 comparison.add(side, &recording, measure.as_ref());
             }
         }
+        drop(count);
+        let _activity = Activity::begin("Comparing");
         let difference = comparison.finish();
         if difference.profile.is_none() && difference.slices.is_empty() && difference.thread_states.is_empty() {
             bail!("there is nothing to compare: both sides need samples, or both slices, or both scheduling events");
@@ -158,8 +160,8 @@ impl Loader<'_> {
 
     fn load(&self, path: &Path) -> Result<Recording> {
         let mut recording = self.input.load(path)?;
-        if self.slices_as_stacks && recording.profile.events.is_empty() && recording.trace.slice_count() > 0 {
-            trace::add_slice_event(&mut recording);
+        if self.slices_as_stacks {
+            use_slices_as_stacks(&mut recording);
         }
         Ok(recording)
     }

@@ -1,13 +1,13 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use proftrace_formats::perf::dump::{PerfDump, Sections, Syntax, dump_elf, dump_proto};
 use proftrace_formats::{Error, Input, ReadOptions, sample_report};
 use proftrace_model::{Problems, Severity};
-use proftrace_report::Trust;
 
-use crate::input::display_name;
+use crate::files::{self, DEFAULT_FILE};
+use crate::input::{display_name, show_reading, tell_problems};
 use crate::output;
 
 /// Print the raw structure of a perf.data file, as `hiperf dump` does
@@ -51,24 +51,17 @@ pub struct Dump {
 impl Dump {
     pub fn run(self) -> Result<()> {
         let named = [&self.file, &self.input, &self.elf, &self.proto].into_iter().flatten().next();
-        let path = named.map_or(Path::new("perf.data"), PathBuf::as_path);
-        let real = |path: &Path| path.canonicalize().ok();
-        ensure!(
-            real(path).is_none() || self.output.as_deref().and_then(real) != real(path),
-            "{}: the dump would replace its own input",
-            path.display()
-        );
-        if let Some(missing) = self.sympath.iter().find(|folder| !folder.exists()) {
-            bail!("the --sympath folder {} does not exist", missing.display());
-        }
+        let path = named.map_or(Path::new(DEFAULT_FILE), PathBuf::as_path);
+        files::check_output("dump", self.output.as_deref(), &[path])?;
+        files::check_sympaths(&self.sympath)?;
         let problems = self.dump(path).with_context(|| display_name(path))?;
-        for line in Trust::new(&problems, Severity::Warning).lines() {
-            output::tell(&format!("warning: {}: {line}", display_name(path)));
-        }
+        tell_problems(path, &problems, Severity::Warning);
         Ok(())
     }
 
     fn dump(&self, path: &Path) -> Result<Problems> {
+        files::check_default(path)?;
+        let _activity = show_reading(path);
         let syntax = if self.json { Syntax::JsonLines } else { Syntax::Text };
         let mut problems = Problems::default();
         let mut print = |write: &dyn Fn(&mut dyn io::Write) -> Result<Problems, Error>| {

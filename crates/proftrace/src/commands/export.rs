@@ -2,20 +2,21 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use proftrace_analysis::{Weight, trace};
+use proftrace_analysis::Weight;
 use proftrace_formats::{firefox, perfetto, pprof};
 use proftrace_model::{Event, Recording, Sample, Unit};
 use proftrace_report::{write_flame_graph, write_folded};
 
 use super::view::{source_search, viewer_of};
-use crate::input::{InputOptions, display_name};
+use crate::files::{self, DEFAULT_FILE};
+use crate::input::{InputOptions, display_name, use_slices_as_stacks};
 use crate::output;
 
 /// Convert a profile or trace for another tool
 #[derive(Debug, clap::Args)]
 pub struct Export {
     /// A profile or trace; - is standard input
-    #[arg(default_value = "perf.data")]
+    #[arg(default_value = DEFAULT_FILE)]
     file: PathBuf,
     /// The format to write
     #[arg(long, value_enum, value_name = "FORMAT")]
@@ -59,14 +60,7 @@ impl Export {
             !is_binary || self.output.is_some() || !io::stdout().is_terminal(),
             "that format is binary; name a file with -o"
         );
-        let same_file = |output: &PathBuf| {
-            output.canonicalize().is_ok_and(|output| self.file.canonicalize().is_ok_and(|input| input == output))
-        };
-        ensure!(
-            !self.output.as_ref().is_some_and(same_file),
-            "{}: the export would replace its own input",
-            self.file.display()
-        );
+        files::check_output("export", self.output.as_deref(), &files::recordings_in(&self.file)?)?;
         if self.to == Target::Html {
             let sources = (!self.source.is_empty()).then(|| source_search(&self.file, &self.source)).transpose()?;
             let viewer = viewer_of(&self.input, &self.file, sources)?;
@@ -76,8 +70,8 @@ impl Export {
 
         let mut recording = self.input.load(&self.file)?;
         let holds_only_stacks = matches!(self.to, Target::Pprof | Target::Folded | Target::Svg);
-        if holds_only_stacks && recording.profile.events.is_empty() && recording.trace.slice_count() > 0 {
-            trace::add_slice_event(&mut recording);
+        if holds_only_stacks {
+            use_slices_as_stacks(&mut recording);
         }
         let path = self.output.as_deref();
         let write = match self.to {

@@ -2,14 +2,16 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use crate::files::DEFAULT_FILE;
 use crate::input::InputOptions;
 use crate::output;
+use crate::status_line::Activity;
 
 /// Say what a file holds, and what is wrong with it
 #[derive(Debug, clap::Args)]
 pub struct Info {
     /// A profile or trace; - is standard input
-    #[arg(default_value = "perf.data")]
+    #[arg(default_value = DEFAULT_FILE)]
     file: PathBuf,
     /// Print JSON
     #[arg(long)]
@@ -21,6 +23,7 @@ pub struct Info {
 impl Info {
     pub fn run(self) -> Result<()> {
         let recording = self.input.load(&self.file)?;
+        let _activity = Activity::begin("Adding up");
         output::print(&proftrace_report::Info::new(&recording), self.json)
     }
 }

@@ -1,20 +1,22 @@
 use std::ffi::OsString;
+use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use proftrace_record::linux::{
-    CallGraph, ClockId, CommandEnd, Error, Outcome, Progress, Rate, Recorder, Settings, Target,
+    CallGraph, ClockId, CommandEnd, Error, Outcome, Progress, Rate, Recorder, Settings, Step, Target,
 };
 use proftrace_record::{move_to_backup, run_name};
 use proftrace_report::units;
 
 use super::report::Report;
 use super::view;
+use crate::files::DEFAULT_FILE;
 use crate::input::parse_duration;
 use crate::output;
-use crate::status_line::StatusLine;
+use crate::status_line::{self, Activity, Place};
 
 /// Profile a command, a running process or the whole machine
 #[derive(Debug, clap::Args)]
@@ -33,7 +35,7 @@ pub struct Record {
     #[arg(short, long, group = "target", conflicts_with_all = ["pid", "tid"])]
     all_cpus: bool,
     /// The file to write; one that exists is kept as FILE.1, FILE.2 and so on
-    #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
+    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_FILE)]
     output: PathBuf,
     /// What to sample, such as cycles, page-faults:u or 'sched:*' (repeatable) [default: cpu-clock]
     #[arg(short, long)]
@@ -99,14 +101,7 @@ impl Record {
         if self.view {
             view::open(&self.output)?;
         }
-        Ok(match outcome.command {
-            CommandEnd::Exited(status) => status,
-            CommandEnd::NotApplicable => 0,
-            CommandEnd::StillRunning { pid } => {
-                output::tell(&format!("warning: the command ignored SIGTERM and still runs as process {pid}"));
-                0
-            }
-        })
+        Ok(exit_status(outcome.command, "command"))
     }
 
     /// `on_start` runs once recording has begun, and returns where it moved an earlier output.
@@ -118,15 +113,14 @@ impl Record {
     ) -> Result<Outcome> {
         let recorder = Recorder::start(settings)?;
         let backup = on_start()?.or(recorder.backup.clone());
-        let tell = |line: String| _ = (!self.quiet).then(|| output::tell(&line));
-        if settings.command.is_empty() {
-            tell("Recording; press Ctrl-C to stop.".to_owned());
+        if self.quiet {
+            return Ok(recorder.run(|_| {})?);
         }
-        let mut status_line = StatusLine::new();
-        let outcome = recorder.run(move |progress| _ = (!self.quiet).then(|| status_line.show(&describe(progress))))?;
-        let kept = backup.map_or(String::new(), |backup| format!("; the earlier one is now {}", backup.display()));
-        tell(format!("Wrote {}: {}{kept}", shown.display(), describe(outcome.recorded)));
-        Ok(outcome)
+        if settings.command.is_empty() {
+            output::tell("Recording; press Ctrl-C to stop.");
+        }
+        let shares_terminal = !settings.command.is_empty() || self.pid.iter().chain(&self.tid).any(writes_to_terminal);
+        run_with_progress(recorder, if shares_terminal { Place::Title } else { Place::Line }, shown, backup)
     }
 
     /// Stops after a run that fails or is interrupted, since the runs after it would not compare.
@@ -142,9 +136,7 @@ impl Record {
         let first = Settings { output: draft.path().join(run_name(1)), ..self.settings() };
         let mut outcome = self.record(&first, &self.output.join(run_name(1)), || {
             let backup = self.output.symlink_metadata().ok().map(|_| move_to_backup(&self.output)).transpose();
-            backup
-                .and_then(|backup| std::fs::rename(draft.keep(), &self.output).and(Ok(backup)))
-                .with_context(unwritable)
+            backup.and_then(|backup| fs::rename(draft.keep(), &self.output).and(Ok(backup))).with_context(unwritable)
         })?;
         for run in 2..=runs {
             if outcome.was_interrupted || !matches!(outcome.command, CommandEnd::Exited(0) | CommandEnd::NotApplicable)
@@ -178,11 +170,44 @@ impl Record {
     }
 }
 
-pub fn describe(Progress { elapsed, samples, bytes }: Progress) -> String {
-    format!(
-        "{} samples in {}, {}",
-        units::count(samples),
-        units::duration(elapsed.as_nanos() as i64),
-        units::bytes(bytes as i64)
-    )
+/// Whether a running process, such as a job in the background, prints where this one does.
+fn writes_to_terminal(pid: &u32) -> bool {
+    let own = fs::read_link("/proc/self/fd/2").ok();
+    [1, 2].iter().any(|descriptor| fs::read_link(format!("/proc/{pid}/fd/{descriptor}")).ok() == own)
+}
+
+/// Records to the end, and says what was written to `shown`.
+pub(super) fn run_with_progress(
+    recorder: Recorder<'_>,
+    place: Place,
+    shown: &Path,
+    backup: Option<PathBuf>,
+) -> Result<Outcome> {
+    let size = |bytes: u64| units::bytes(bytes as i64);
+    let mut activity = Activity::new(place);
+    let outcome = recorder.run(move |step| match step {
+        Step::Recording(Progress { samples, bytes, .. }) => {
+            activity.show(format_args!("Recording: {} samples, {}", units::count(samples), size(bytes)));
+        }
+        Step::Naming => {
+            status_line::clear();
+            activity = Activity::begin("Naming the sampled code");
+        }
+    })?;
+    let Progress { elapsed, samples, bytes } = outcome.recorded;
+    let time = units::duration(elapsed.as_nanos() as i64);
+    output::tell_saved(shown, &format!("{} samples in {time}, {}", units::count(samples), size(bytes)), backup);
+    Ok(outcome)
+}
+
+/// The status to pass on. `what` is the launched program, as messages call it.
+pub(super) fn exit_status(end: CommandEnd, what: &str) -> u8 {
+    match end {
+        CommandEnd::Exited(status) => status,
+        CommandEnd::NotApplicable => 0,
+        CommandEnd::StillRunning { pid } => {
+            output::tell(&format!("warning: the {what} ignored SIGTERM and still runs as process {pid}"));
+            0
+        }
+    }
 }

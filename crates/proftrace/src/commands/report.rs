@@ -7,8 +7,10 @@ use proftrace_model::WALL_EVENT;
 use proftrace_report::trace::TraceReport;
 use proftrace_report::{Grouping, ProfileReport, View, WallReport};
 
+use crate::files::DEFAULT_FILE;
 use crate::input::{InputOptions, display_name};
 use crate::output;
+use crate::status_line::Activity;
 
 const DEFAULT_ROWS: usize = 25;
 const DEFAULT_MIN_PERCENT: f64 = 1.0;
@@ -17,7 +19,7 @@ const DEFAULT_MIN_PERCENT: f64 = 1.0;
 #[derive(Debug, Default, clap::Args)]
 pub struct Report {
     /// A profile or trace; - is standard input. The samples of several files, or of a folder of them, are added up
-    #[arg(default_value = "perf.data", value_name = "FILE")]
+    #[arg(default_value = DEFAULT_FILE, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// What each row stands for [default: function]
     #[arg(long, value_enum, group = "view")]
@@ -81,6 +83,7 @@ impl Report {
 
     fn build(&self) -> Result<proftrace_report::Report> {
         let (recording, file) = (self.input.load_merged(&self.files)?, &self.files[0]);
+        let _activity = Activity::begin("Adding up");
         let limit = match self.limit {
             None if !self.json => DEFAULT_ROWS,
             None | Some(0) => usize::MAX,

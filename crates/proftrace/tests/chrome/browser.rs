@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::process::Output;
 
-use crate::common::{PROFTRACE, Scratch, fixture};
+use crate::common::{PROFTRACE, Scratch, fixture, problem_count};
 use crate::runtimes::assert_same_javascript_as_perf;
 use crate::{BY_SAMPLES, files_in, leaf_samples};
 
@@ -79,11 +79,18 @@ fn the_sandbox_stays_on_unless_it_is_turned_off() {
 
 #[test]
 #[ignore = "needs chromium"]
-fn a_duration_closes_the_browser() {
+fn a_duration_closes_the_browser_whose_idle_time_is_no_problem() {
     let (scratch, url) = with_page();
     let output = scratch.try_run(&[&["chrome", "--no-sandbox", "-d", "2", &url, "--"], &OFFLINE[..]].concat());
     assert!(!String::from_utf8_lossy(&output.stderr).contains("still runs"));
     assert!(stdout(output).contains("Processes"));
+    // This browser does nothing but wait.
+    scratch
+        .tool("sh", &["-c", "printf '#!/bin/sh\\nhead -c 20000000 /dev/zero | md5sum; sleep 1' >idle; chmod +x idle"]);
+    scratch.run(&["chrome", "--no-sandbox", "--browser", "./idle"]);
+    assert_eq!(problem_count(&scratch.json(&["report"]), "mostly_waiting"), 0);
+    scratch.run(&["record", "./idle"]);
+    assert_eq!(problem_count(&scratch.json(&["report"]), "mostly_waiting"), 1);
 }
 
 /// Returns the recording with the most time in generated code. The output ends only once every recorder has gone.

@@ -2,6 +2,8 @@
 #![allow(dead_code, reason = "each test program uses its own part of this module")]
 
 pub mod perf_file;
+#[cfg(target_os = "linux")]
+pub mod terminal;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

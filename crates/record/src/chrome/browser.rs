@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use crate::linux::{Error, Result};
+use crate::linux::{Error, Result, is_root};
 
 const PROGRAMS: [&str; 6] =
     ["chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome", "microsoft-edge"];
@@ -47,8 +47,7 @@ impl Browser {
             Error::Refused(format!("found none of {} on PATH; give the browser with --browser", PROGRAMS.join(", ")))
         })?;
         let is_sandboxed = !launch.no_sandbox && !launch.flags.iter().any(|flag| flag == NO_SANDBOX);
-        // SAFETY: geteuid has no preconditions.
-        if is_sandboxed && unsafe { libc::geteuid() } == 0 {
+        if is_sandboxed && is_root() {
             return Err(Error::Refused(format!(
                 "Chrome cannot use its sandbox as root; run as an ordinary user, or add {NO_SANDBOX} if you trust the page"
             )));

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 
 use super::role_of;
-use crate::linux::{Error, Recorder, Settings, Target};
+use crate::linux::{Error, Recorder, Settings, Target, as_shell_status};
 
 const AWAITED: [i32; 5] = [libc::SIGCHLD, libc::SIGTERM, libc::SIGINT, libc::SIGHUP, libc::SIGQUIT];
 /// As in a shell.
@@ -150,8 +150,7 @@ fn supervise(signals: &BlockedSignals, renderer: i32, recorder: Option<i32>) -> 
         }
         recorder.inspect(|&recorder| _ = libc::waitpid(recorder, std::ptr::null_mut(), 0));
     }
-    let status = ExitStatus::from_raw(status);
-    status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
+    as_shell_status(ExitStatus::from_raw(status))
 }
 
 /// Holds the awaited signals back from before the first fork, so that none is missed. Dropping it lets them through.

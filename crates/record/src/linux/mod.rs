@@ -31,6 +31,7 @@ use proftrace_model::{Nanos, Problems};
 
 use self::blocked::Poller;
 pub use self::error::{Error, Result};
+pub(crate) use self::host::is_root;
 use self::outside_wakers::OutsideWakers;
 use self::pipeline::Pipeline;
 use self::plan::Plan;
@@ -38,6 +39,7 @@ use self::session::Session;
 pub use self::settings::{CallGraph, ClockId, Rate, Settings, Target};
 use self::signals::Signals;
 use self::workload::Workload;
+pub(crate) use self::workload::as_shell_status;
 use crate::PendingOutput;
 
 /// How soon a new mapping's file is opened, which must happen before a short-lived process takes it away.
@@ -52,6 +54,14 @@ pub struct Progress {
     pub elapsed: Duration,
     pub samples: u64,
     pub bytes: u64,
+}
+
+/// What a recorder is busy with.
+#[derive(Clone, Copy, Debug)]
+pub enum Step {
+    Recording(Progress),
+    /// Recording is over, and the sampled addresses are getting their names.
+    Naming,
 }
 
 /// What became of the launched command.
@@ -151,7 +161,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// Records until the target ends, the duration is over or a signal asks for a stop, and completes the file.
-    pub fn run(mut self, mut show: impl FnMut(Progress)) -> Result<Outcome> {
+    pub fn run(mut self, mut show: impl FnMut(Step)) -> Result<Outcome> {
         let stop = self.record(&mut show).and_then(|stop| self.drain_the_rest().and(Ok(stop)));
         let span = self.start_time..self.settings.clock.now();
         let mut recorded = self.progress();
@@ -163,6 +173,7 @@ impl<'a> Recorder<'a> {
             if let (Stop::DurationOver | Stop::Signal(_), Some(workload)) = (&stop, &mut workload) {
                 workload.ask_to_stop(matches!(stop, Stop::Signal(libc::SIGINT)))?;
             }
+            show(Step::Naming);
             Ok((stop, pipeline.finish(span, settings.clock)?))
         });
         let (stop, bytes) = finished.map_err(|cause| {
@@ -183,7 +194,7 @@ impl<'a> Recorder<'a> {
         Ok(Outcome { recorded, command, was_interrupted: matches!(stop, Stop::Signal(_)) })
     }
 
-    fn record(&mut self, show: &mut impl FnMut(Progress)) -> io::Result<Stop> {
+    fn record(&mut self, show: &mut impl FnMut(Step)) -> io::Result<Stop> {
         let mut flushed = Instant::now();
         loop {
             let left = self
@@ -207,7 +218,7 @@ impl<'a> Recorder<'a> {
             if flushed.elapsed() >= FLUSH_INTERVAL {
                 self.pipeline.flush()?;
                 flushed = Instant::now();
-                show(self.progress());
+                show(Step::Recording(self.progress()));
             }
         }
     }

@@ -60,6 +60,6 @@ impl Workload {
     }
 }
 
-fn as_shell_status(status: ExitStatus) -> u8 {
+pub fn as_shell_status(status: ExitStatus) -> u8 {
     status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
 }

@@ -10,6 +10,7 @@ use proftrace_report::{Trust, units};
 
 use super::capture::{DeviceOptions, Ending, print_config, read_config};
 use crate::output::tell;
+use crate::status_line::Activity;
 
 const DEFAULT_FREQUENCY: u32 = 100;
 
@@ -77,7 +78,9 @@ impl Profile {
         let device = Device::choose(Bridge::Adb, self.device.serial())?;
         let folder = self.record(&device, &config)?;
 
+        let activity = Activity::begin("Naming the sampled code");
         let files = ProfileFiles::write(&folder, &naming)?;
+        drop(activity);
         if files.profiles.is_empty() {
             let cause = self.device.with_link_to(&device, |link| android::explain_empty_profile(link, &config));
             let cause = cause.unwrap_or_else(|error| format!("the device could not be asked why: {error}"));

@@ -1,6 +1,5 @@
 //! What the device commands share: choosing the device, showing progress, and the ending.
 
-use std::cell::RefCell;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -14,7 +13,7 @@ use crate::commands::report::Report;
 use crate::commands::view;
 use crate::input::parse_duration;
 use crate::output::{self, tell};
-use crate::status_line::StatusLine;
+use crate::status_line::{Activity, Place};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Device")]
@@ -41,35 +40,34 @@ impl DeviceOptions {
     pub fn with_link_to<T>(&self, device: &Device, work: impl FnOnce(&Link<'_>) -> device::Result<T>) -> Result<T> {
         let controls = Controls::default();
         let _signals = controls.catch_signals().context("cannot catch Ctrl-C")?;
-        let status_line = RefCell::new(StatusLine::new());
-        let observer = |event: Event<'_>| show(event, &mut status_line.borrow_mut(), &controls);
+        let activity = Activity::new(Place::Line);
+        let observer = |event: Event<'_>| show(event, &activity, &controls);
         let mut link = Link::new(device, &controls, &observer);
         link.patience = self.reconnect.unwrap_or(link.patience);
         Ok(work(&link)?)
     }
 }
 
-fn show(event: Event<'_>, status_line: &mut StatusLine, controls: &Controls) {
+fn show(event: Event<'_>, activity: &Activity, controls: &Controls) {
     let size = |bytes: u64| units::bytes(bytes as i64);
     let message = match event {
-        Event::Recording { elapsed, bytes: 0 } => return status_line.show(&format!("{} s", elapsed.as_secs())),
-        Event::Recording { elapsed, bytes } => {
-            return status_line.show(&format!("{} s, {}", elapsed.as_secs(), size(bytes)));
-        }
+        Event::Recording { bytes: 0, .. } => return activity.show("Recording"),
+        Event::Recording { bytes, .. } => return activity.show(format_args!("Recording: {}", size(bytes))),
         Event::Fetching { bytes, total } => {
-            return status_line.show(&format!("fetched {} of {}", size(bytes), size(total)));
+            return activity.show(format_args!("Fetching: {} of {}", size(bytes), size(total)));
         }
         Event::Note(text) => text,
         Event::Warning(text) => &format!("warning: {text}"),
         Event::Started => "Recording; press Ctrl-C to stop.",
-        Event::Stopping => "Stopping; another Ctrl-C leaves the recording on the device.",
+        Event::Stopping => {
+            activity.show("Waiting for the recorder");
+            "Stopping; another Ctrl-C leaves the recording on the device."
+        }
         Event::AwaitingStart => {
             start_on_enter(controls.clone());
             "Ready; press Enter to start tracing, or Ctrl-C to cancel."
         }
     };
-    // Replacing the status line erases it, so that the message does not run into it.
-    *status_line = StatusLine::new();
     tell(message);
 }
 
@@ -95,8 +93,7 @@ pub struct Ending {
 
 impl Ending {
     pub fn announce(&self, Saved { path, bytes, backup }: Saved) -> Result<()> {
-        let kept = backup.map_or(String::new(), |backup| format!("; the earlier one is now {}", backup.display()));
-        tell(&format!("Wrote {}: {}{kept}", path.display(), units::bytes(bytes as i64)));
+        output::tell_saved(&path, &units::bytes(bytes as i64), backup);
         self.show(path)
     }
 

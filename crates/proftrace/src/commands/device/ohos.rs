@@ -6,6 +6,7 @@ use proftrace_record::device::Bridge;
 use proftrace_record::device::ohos::{self, Hiperf, Hitrace, Request, Target};
 
 use super::capture::{DeviceOptions, Ending};
+use crate::files::DEFAULT_FILE;
 use crate::input::parse_duration;
 
 /// Profile with hiperf, or trace with hitrace
@@ -60,7 +61,7 @@ pub struct Record {
 impl Record {
     pub fn run(self) -> Result<()> {
         let (request, default_output) = if self.trace.is_empty() {
-            (Request::Hiperf(self.hiperf()), "perf.data")
+            (Request::Hiperf(self.hiperf()), DEFAULT_FILE)
         } else {
             let buffer_kb = self.buffer.map(|mib| mib << 10);
             (Request::Hitrace(Hitrace { categories: self.trace, buffer_kb }), "trace.ftrace")
