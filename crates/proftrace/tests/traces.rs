@@ -5,9 +5,8 @@ mod common;
 mod trace_dat;
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
 
-use common::{Scratch, problem_count};
+use common::{Scratch, problem_count, shared};
 use proftrace_formats::{Input, ReadOptions};
 use proftrace_model::trace::{DisplayFrame, Owner, SliceLabel, TaskState, Track, TrackKind, Value};
 use proftrace_model::{Recording, Selection, StringId};
@@ -403,6 +402,106 @@ fn trace_dat_reads_in_both_byte_orders() {
 }
 
 #[test]
+fn a_cut_trace_dat_7_gives_the_events_that_it_holds() {
+    let by_cpu = |recording: &Recording| {
+        let cpus = || recording.trace.kernel.tables.iter().flat_map(|table| &table.cpu);
+        [0, 1, 2].map(|cpu| cpus().filter(|&&own| own == cpu).count())
+    };
+    for (big_endian, compressed) in [(false, false), (false, true), (true, true)] {
+        let file = TraceDat { big_endian }.version_7(compressed, None);
+        let whole = read(file.clone());
+        assert_eq!((by_cpu(&whole), whole.problems.count("missing_cpu_list")), ([7, 0, 2], 0));
+
+        let without_list = read(&file[..file.len() - 5]);
+        assert_eq!((by_cpu(&without_list), rows(&without_list, true)), ([7, 0, 2], rows(&whole, true)));
+        assert_eq!(["missing_cpu_list", "missing_bytes"].map(|kind| without_list.problems.count(kind)), [1, 0]);
+
+        // Threads may have run on the CPU that is missing, so no wait is counted.
+        let one_cpu = read(&file[..if compressed { 2 * 4096 } else { 3 * 4096 }]);
+        assert_eq!(
+            (by_cpu(&one_cpu), states(&one_cpu, 1)),
+            ([7, 0, 0], vec![("Running", 1000, 302), ("Running", 2005, -1)])
+        );
+        assert!(one_cpu.problems.count("missing_bytes") > 0);
+
+        for length in (20..file.len()).step_by(13) {
+            let cut = proftrace_formats::read(&Input::from_bytes(file[..length].to_vec()).unwrap(), &<_>::default());
+            assert!(cut.map_or(length < 4096, |cut| cut.problems.count("missing_cpu_list") == 1), "{length}");
+        }
+    }
+}
+
+#[test]
+fn trace_dat_7_gives_the_text_of_a_latency_tracer() {
+    let text = story().repeat(5);
+    for compressed in [false, true] {
+        let recording = read(TraceDat { big_endian: false }.version_7(compressed, Some(&text)));
+        assert_eq!(events(&recording), events(&read(text.clone())));
+    }
+}
+
+#[test]
+fn a_function_graph_weighs_each_call_by_its_own_time() {
+    // `cat` sleeps inside `read` and returns from it on another CPU.
+    let plain = "\
+# tracer: function_graph
+#
+# CPU  DURATION                  FUNCTION CALLS
+ 0)   0.500 us    |    early();
+ 0)   7.000 us    |  } /* began_before */
+ 0)               |  read(fd=3) {
+ 0)   1.250 us    |    fget(); /* = 0x0 */
+ 0)               |    /* a marker | with a bar */
+ 0)               |    schedule() {
+ ------------------------------------------
+ 0)     cat-10     =>    sshd-11    
+ ------------------------------------------
+
+ 0)   2.000 us    |  fget();
+ 1)   ==========> |
+ 1)   3.000 us    |  timer();
+ 1)   <========== |
+ ------------------------------------------
+ 1)    <idle>-0    =>     cat-10    
+ ------------------------------------------
+
+ 1) $ 1000068 us  |    }
+ 1) $ 1000080 us  |  }
+ 1)               |  never_returns() {
+";
+    let scratch = Scratch::new();
+    scratch.write("plain", plain.replace('\n', "\r\n"));
+    let expected = [
+        ("cat;[cut stack];early", 500),
+        ("cat;read", 10_750),
+        ("cat;read;fget", 1250),
+        ("cat;read;schedule", 1_000_068_000),
+        ("sshd;fget", 2000),
+        ("<idle>;timer", 3000),
+    ];
+    assert_eq!(scratch.folded("plain", &[]), expected.map(|(stack, time)| (stack.to_owned(), time)).into());
+    let info = scratch.json(&["info", "plain"]);
+    assert_eq!(
+        ["partial_calls", "unread_events", "unreadable_lines"].map(|kind| problem_count(&info, kind)),
+        [2, 1, 0]
+    );
+
+    let all_columns = "\
+  360.774522 |   1)    my sh-48    |  d..1. |               |  open() {
+  360.774523 |   1)    my sh-48    |  d..1. | + 10.000 us   |  }
+  360.774524 |   1)    my sh-48    |  d..1. |               |  close() {
+CPU:1 [LOST 9 EVENTS]
+  360.974524 |   1)    my sh-48    |  d..1. |   4.000 us    |  }
+";
+    scratch.write("columns", all_columns);
+    assert_eq!(scratch.folded("columns", &[]), [("my sh;open".to_owned(), 10_000)].into());
+    assert_eq!(problem_count(&scratch.json(&["info", "columns"]), "lost_events"), 9);
+
+    scratch.write("bare", "# tracer: function_graph\n 0) open() {\n 0) }\n");
+    assert!(scratch.fail(&["report", "bare"]).contains("funcgraph-duration"));
+}
+
+#[test]
 fn any_prefix_gives_a_part_of_the_events_or_an_error() {
     for file in [TraceDat { big_endian: false }.bytes(), story().into(), [b"TRACE:\n".into(), zlib(&story())].concat()]
     {
@@ -424,7 +523,9 @@ fn damaged_bytes_never_give_a_negative_duration() {
         seed = seed.wrapping_mul(1_103_515_245).wrapping_add(12_345);
         (seed >> 8) % limit
     };
-    for file in [TraceDat { big_endian: false }.bytes(), story().into()] {
+    let trace_dat = TraceDat { big_endian: false };
+    let cut_version_7 = trace_dat.version_7(false, None)[..3 * 4096 + 200].to_vec();
+    for file in [trace_dat.bytes(), cut_version_7, story().into()] {
         let used: Vec<_> = (0..file.len() - 1).filter(|&at| file[at] != 0 || file[at + 1] != 0).collect();
         for _ in 0..500 {
             let mut bytes = file.clone();
@@ -462,10 +563,6 @@ fn rows(recording: &Recording, tells_preemption: bool) -> Vec<String> {
     states.chain(slices).collect()
 }
 
-fn shared(path: &str) -> PathBuf {
-    Path::new(&std::env::var_os("PROFTRACE_SHARED").expect("PROFTRACE_SHARED is not set")).join(path)
-}
-
 #[test]
 #[ignore = "needs trace-cmd and the shared corpus"]
 fn public_trace_dat_gives_the_rows_of_its_report_text() {
@@ -482,6 +579,27 @@ fn public_trace_dat_gives_the_rows_of_its_report_text() {
         // trace-cmd's plugin prints R for R+, and its raw form keeps the number.
         assert_eq!(rows(&binary, false), rows(&text(&[]), false), "{path:?}");
         assert_eq!(rows(&binary, true), rows(&text(&["-r", "sched_switch"]), true), "{path:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs trace-cmd and the shared corpus"]
+fn what_trace_cmd_converts_reads_the_same_without_its_list_of_cpus() {
+    let scratch = Scratch::new();
+    // In the first, two CPUs have no events.
+    for name in ["v6-64bit-sched", "v6-64bit-sched-load", "v6-32bit-thermal"] {
+        let path = shared(&format!("corpus/trace-dat/{name}.dat"));
+        let options = ["convert", "--file-version", "7", "--compression", "zstd", "-o", name, "-i"];
+        scratch.tool("trace-cmd", &[&options[..], &[path.to_str().unwrap()]].concat());
+        let file = std::fs::read(scratch.path(name)).unwrap();
+        let list = file.windows(7).rposition(|window| window == b"\0local\0").unwrap();
+        let [cut, whole] = [read(&file[..list]), read(std::fs::read(path).unwrap())];
+        let cpus = |recording: &Recording| {
+            let kernel = &recording.trace.kernel;
+            kernel.order.iter().map(|event| kernel.tables[event.kind].cpu[event.row as usize]).collect::<Vec<_>>()
+        };
+        assert_eq!(cut.problems.count("missing_cpu_list"), 1);
+        assert_eq!((events(&cut), cpus(&cut)), (events(&whole), cpus(&whole)), "{name}");
     }
 }
 

@@ -3,6 +3,7 @@
 mod atrace;
 mod body;
 mod dialects;
+mod function_graph;
 mod html;
 mod line;
 mod numbers;
@@ -13,6 +14,7 @@ use proftrace_model::{Format, Problems, Recording};
 pub use atrace::{read_compressed, sniff_compressed};
 pub use html::{read_html, sniff_html};
 
+use crate::detect::HEAD_BYTES;
 use crate::{Error, Input, ReadOptions, Result, decode_text};
 
 /// How many lines of other output may come before the first event.
@@ -22,11 +24,14 @@ pub fn sniff_text(head: &str) -> bool {
     // `perf script` gives an exiting task the number -1, after a blank or a slash.
     let is_event = |line: line::Line<'_>| line.header.tid != 1 || !matches!(line.task, [] | [.., b' ' | b'/']);
     let is_trace = |line: &str| line.starts_with("# tracer: ") || line::parse(line.as_bytes()).is_some_and(is_event);
-    head.lines().take(SNIFFED_LINES).any(is_trace)
+    head.lines().take(SNIFFED_LINES).any(is_trace) || function_graph::sniff(head)
 }
 
 pub fn read_text(input: &Input, _options: &ReadOptions) -> Result<Recording> {
     let mut recording = Recording::new(Format::FtraceText);
+    if function_graph::sniff(&decode_text(&input[..input.len().min(HEAD_BYTES)])) {
+        return function_graph::read(&decode_text(input), recording);
+    }
     // Decoding would take one more pass over the whole file, which only a byte-order mark calls for.
     match encoding_rs::Encoding::for_bom(input) {
         Some(_) => add_text(decode_text(input).as_bytes(), &mut recording),

@@ -170,7 +170,7 @@ fn is_cut_scheduler_event(text: &[u8]) -> bool {
 
 /// Reads the CPU and the count from the kernel's `CPU:1 [LOST 5 EVENTS]` and `##### CPU 1 buffer started ####`, and
 /// from trace-cmd's `CPU:1 [5 EVENTS DROPPED]`.
-fn parse_loss(line: &str) -> Option<(u32, u64)> {
+pub fn parse_loss(line: &str) -> Option<(u32, u64)> {
     if let Some(cpu) = line.strip_prefix("##### CPU ").and_then(|rest| rest.strip_suffix(" buffer started ####")) {
         return Some((cpu.parse().ok()?, 0));
     }
@@ -180,7 +180,7 @@ fn parse_loss(line: &str) -> Option<(u32, u64)> {
 }
 
 /// Whether a line is one that the tools print around the events.
-fn is_decoration(line: &str) -> bool {
+pub fn is_decoration(line: &str) -> bool {
     const STARTS: [&str; 9] =
         ["#", "TRACE:", "capturing trace", "version = ", "cpus=", "</script>", "</body>", "</html>", "<!-- "];
     let is_empty_cpu = line.starts_with("CPU ") && line.ends_with(" is empty");

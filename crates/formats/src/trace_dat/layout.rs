@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use proftrace_model::Nanos;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::compression::{Compression, take_block};
+use super::compression::{Compression, group_chunks, take_block};
 use crate::bytes::{Cursor, Endian, until_nul};
 use crate::input::{Input, inflation_limit};
 use crate::tracepoint::{Preamble, TracingData};
@@ -13,6 +13,7 @@ use crate::tracepoint::{Preamble, TracingData};
 mod option {
     pub const DONE: u16 = 0;
     pub const DATE: u16 = 1;
+    pub const CPU_STATISTICS: u16 = 2;
     pub const BUFFER: u16 = 3;
     pub const TRACE_CLOCK: u16 = 4;
     pub const UNAME: u16 = 5;
@@ -25,6 +26,7 @@ mod option {
     pub const KALLSYMS: u16 = 19;
     pub const PRINTK: u16 = 20;
     pub const CMDLINES: u16 = 21;
+    pub const BUFFER_TEXT: u16 = 22;
 }
 
 const SECTION_COMPRESSED: u16 = 1;
@@ -52,23 +54,45 @@ impl Timing {
 pub struct CpuData<'a> {
     pub cpu: u32,
     pub bytes: &'a [u8],
-    /// How many more bytes there should be.
-    pub missing: u64,
+    /// Whether there should be more bytes.
+    pub is_cut: bool,
     pub page_size: usize,
     pub compressed: bool,
+}
+
+/// What the file has of a buffer whose CPUs it does not list, from its first page on.
+#[derive(Clone, Copy)]
+pub struct Unlisted<'a> {
+    pub bytes: &'a [u8],
+    pub compressed: bool,
+    pub is_cut: bool,
+}
+
+struct SectionHeader<'a> {
+    id: u16,
+    compressed: bool,
+    size: u64,
+    /// Where the next section starts.
+    end: u64,
+    /// To the end of the file.
+    content: Cursor<'a>,
 }
 
 #[derive(Default)]
 pub struct Layout<'a> {
     file: &'a [u8],
     stored_size: usize,
-    page_size: usize,
+    pub page_size: usize,
     pub endian: Endian,
     pub compression: Compression,
     /// Of every tracefs instance in the file.
     pub cpus: Vec<CpuData<'a>>,
+    pub unlisted: Option<Unlisted<'a>>,
+    pub missing_bytes: u64,
+    /// By CPU, what the kernel's statistics say.
+    pub has_events: FxHashMap<u32, bool>,
     /// The latency tracers are saved as text.
-    pub latency_text: Option<&'a [u8]>,
+    pub latency_text: Option<Cow<'a, [u8]>>,
     pub cpu_count: u32,
     pub clock: String,
     pub uname: String,
@@ -144,7 +168,7 @@ impl<'a> Layout<'a> {
             tag = cursor.take(TAG_SIZE)?;
         }
         if tag.starts_with(b"latency") {
-            self.latency_text = Some(cursor.rest());
+            self.latency_text = Some(cursor.rest().into());
             return Some(());
         }
         self.read_cpu_table(cursor, cpus)?;
@@ -169,9 +193,10 @@ impl<'a> Layout<'a> {
     pub fn read_version_7(&mut self, mut cursor: Cursor<'a>) -> Option<Sections<'a>> {
         let _compression_version = cursor.c_string()?;
         let (mut sections, mut visited) = (FxHashMap::default(), FxHashSet::default());
-        let mut next = cursor.u64()?;
+        let (mut next, mut last_read) = (cursor.u64()?, None);
         while next != 0 && visited.insert(next) {
-            let options = self.section(next)?;
+            let Some(options) = self.section(next) else { break };
+            last_read = Some(next);
             let mut options = Cursor::new(&options, self.endian);
             next = loop {
                 let id = options.u16()?;
@@ -179,24 +204,46 @@ impl<'a> Layout<'a> {
                 match id {
                     option::DONE => break value.u64()?,
                     option::BUFFER => self.read_buffer(value)?,
+                    option::BUFFER_TEXT => self.read_latency_text(value.u64()?)?,
                     option::HEADERS..=option::CMDLINES => _ = sections.insert(id, self.section(value.u64()?)?),
                     _ => self.read_option(id, value),
                 }
             };
         }
+        let after_options = self.section_header(last_read?)?.end;
+        if self.find_unlisted(after_options).is_none() && next != 0 {
+            // Only a later instance can be missing, or else all events are.
+            self.cpus.first()?;
+            self.missing_bytes = self.missing_bytes.max(next.saturating_sub(self.file.len() as u64)).max(1);
+        }
         Some(Sections(sections))
     }
 
-    /// Whether the section at an offset is compressed, and a cursor at its size.
-    fn section_header(&self, offset: u64) -> Option<(bool, Cursor<'a>)> {
-        let mut cursor = self.at(offset)?;
-        let (_id, flags, _description) = (cursor.u16()?, cursor.u16()?, cursor.u32()?);
-        Some((flags & SECTION_COMPRESSED != 0, cursor))
+    /// trace-cmd lists a buffer's CPUs after its section, so one that follows the last options has lost its list.
+    fn find_unlisted(&mut self, offset: u64) -> Option<()> {
+        let header = self.section_header(offset).filter(|header| header.id == option::BUFFER)?;
+        let is_listed = |cpu: &CpuData<'_>| cpu.bytes.as_ptr_range().start > header.content.rest().as_ptr();
+        if self.page_size < LEAST_PAGE_SIZE || self.cpus.iter().any(is_listed) {
+            return None;
+        }
+        // A recorder that was killed has not filled in the size.
+        let (start, length) = (self.file.len() - header.content.rest().len(), self.file.len() as u64);
+        let end = if header.size == 0 { length + 1 } else { header.end };
+        let bytes = self.file.get(start.next_multiple_of(self.page_size)..end.min(length) as usize).unwrap_or_default();
+        self.missing_bytes = self.missing_bytes.saturating_add(end.saturating_sub(length));
+        self.unlisted = Some(Unlisted { bytes, compressed: header.compressed, is_cut: end > length });
+        Some(())
+    }
+
+    fn section_header(&self, offset: u64) -> Option<SectionHeader<'a>> {
+        let mut content = self.at(offset)?;
+        let (id, flags, _description, size) = (content.u16()?, content.u16()?, content.u32()?, content.u64()?);
+        let end = size.saturating_add((self.file.len() - content.rest().len()) as u64);
+        Some(SectionHeader { id, compressed: flags & SECTION_COMPRESSED != 0, size, end, content })
     }
 
     fn section(&mut self, offset: u64) -> Option<Cow<'a, [u8]>> {
-        let (compressed, mut cursor) = self.section_header(offset)?;
-        let size = cursor.u64()?;
+        let SectionHeader { compressed, size, content: mut cursor, .. } = self.section_header(offset)?;
         if !compressed {
             return self.spend(size).and(cursor.take(size)).map(Cow::Borrowed);
         }
@@ -205,8 +252,23 @@ impl<'a> Layout<'a> {
         self.compression.expand(block, &mut plain).map(|()| Cow::Owned(plain))
     }
 
+    /// Unlike the other sections, this one is compressed in many blocks.
+    fn read_latency_text(&mut self, offset: u64) -> Option<()> {
+        let SectionHeader { compressed, size, content, .. } = self.section_header(offset)?;
+        let stored = &content.rest()[..size.min(content.rest().len() as u64) as usize];
+        self.missing_bytes = self.missing_bytes.saturating_add(size - stored.len() as u64);
+        self.latency_text = Some(stored.into());
+        if compressed {
+            self.spend(group_chunks(stored, self.endian, usize::MAX).1.max(stored.len() as u64))?;
+            let (text, is_whole) = self.compression.expand_chunks(stored.get(4..)?, self.endian);
+            self.latency_text = Some(text.into());
+            (is_whole || self.missing_bytes > 0).then_some(())?;
+        }
+        Some(())
+    }
+
     fn read_buffer(&mut self, mut value: Cursor<'_>) -> Option<()> {
-        let (compressed, _) = self.section_header(value.u64()?)?;
+        let compressed = self.section_header(value.u64()?)?.compressed;
         let (_instance, clock) = (value.c_string()?, value.c_string()?);
         let (page_size, cpus) = (value.u32()? as usize, value.u32()?);
         if cpus > 0 {
@@ -222,7 +284,8 @@ impl<'a> Layout<'a> {
         let bytes = &rest[..wanted.min(rest.len() as u64) as usize];
         if size > 0 {
             let missing = size.saturating_sub(bytes.len() as u64);
-            self.cpus.push(CpuData { cpu, bytes, missing, page_size, compressed });
+            self.missing_bytes = self.missing_bytes.saturating_add(missing);
+            self.cpus.push(CpuData { cpu, bytes, is_cut: missing > 0, page_size, compressed });
         }
         (page_size >= LEAST_PAGE_SIZE).then_some(())
     }
@@ -234,6 +297,13 @@ impl<'a> Layout<'a> {
                 self.timing.offset = self.timing.offset.wrapping_add(parse_offset(&text).wrapping_mul(1000))
             }
             option::OFFSET => self.timing.offset = self.timing.offset.wrapping_add(parse_offset(&text)),
+            option::CPU_STATISTICS => {
+                if let Some(Ok(cpu)) = text.lines().find_map(|line| line.strip_prefix("CPU: ")).map(str::parse) {
+                    let is_empty =
+                        ["entries: 0", "read events: 0"].iter().all(|zero| text.lines().any(|line| line == *zero));
+                    *self.has_events.entry(cpu).or_default() |= !is_empty;
+                }
+            }
             option::UNAME => self.uname = text.into_owned(),
             option::TRACE_CLOCK => {
                 if let Some((chosen, _)) = text.split_once('[').and_then(|(_, rest)| rest.split_once(']')) {

@@ -3,11 +3,13 @@
 mod compression;
 mod layout;
 mod pages;
+mod recovery;
 
 use proftrace_model::{Clock, Format, Recording};
 
 use self::compression::Compression;
 use self::layout::{CpuData, Layout, Sections};
+use self::pages::Entry;
 use crate::bytes::Cursor;
 use crate::tracepoint::{Decoder, MAGIC, Part, Preamble, TracingData, read_parts};
 use crate::{Error, Input, ReadOptions, Result, ftrace};
@@ -30,9 +32,7 @@ pub fn read(input: &Input, _options: &ReadOptions) -> Result<Recording> {
         b"6" => data.read_sections(&mut cursor).and_then(|()| layout.read_version_6(cursor)).ok_or_else(cut)?,
         b"7" => {
             layout.compression = Compression::named(cursor.c_string().ok_or_else(cut)?)?;
-            sections = layout.read_version_7(cursor).ok_or_else(|| {
-                Error::malformed("this trace.dat is cut or damaged, and its index is at its end; copy the file again")
-            })?;
+            sections = layout.read_version_7(cursor).ok_or_else(cut)?;
             sections.describe(&mut data).ok_or_else(cut)?;
         }
         other => {
@@ -43,13 +43,24 @@ pub fn read(input: &Input, _options: &ReadOptions) -> Result<Recording> {
 
     let mut recording = Recording::new(Format::TraceDat);
     describe(&layout, &mut recording);
-    let pieces = cut_into_pieces(&layout, &mut recording)?;
+    if let Some(unlisted) = layout.unlisted {
+        layout.cpus.extend(recovery::cpus(unlisted, &layout, &data));
+        recording.problems.damage("missing_cpu_list", 1, || {
+            "the file ends before the list of its CPUs, so their numbers are inferred from the order of the events \
+             and may be too low; copy it again"
+                .to_owned()
+        });
+    }
+    recording.problems.damage("missing_bytes", layout.missing_bytes, || {
+        "the file is cut short, so the later events of some CPUs are missing; copy it again".to_owned()
+    });
+    let pieces = cut_into_pieces(&layout)?;
     read_parts(&mut recording, &pieces, |piece| {
         let part = read_piece(piece, &layout, &data);
         input.release(piece.bytes);
         part
     });
-    if let Some(text) = layout.latency_text {
+    if let Some(text) = &layout.latency_text {
         ftrace::add_text(text, &mut recording);
     }
     recording.finish_trace();
@@ -72,7 +83,7 @@ fn describe(layout: &Layout<'_>, recording: &mut Recording) {
     }
 }
 
-fn cut_into_pieces<'a>(layout: &Layout<'a>, recording: &mut Recording) -> Result<Vec<CpuData<'a>>> {
+fn cut_into_pieces<'a>(layout: &Layout<'a>) -> Result<Vec<CpuData<'a>>> {
     let mut pieces = Vec::new();
     let mut expanded: u64 = 0;
     for &cpu in &layout.cpus {
@@ -84,27 +95,33 @@ fn cut_into_pieces<'a>(layout: &Layout<'a>, recording: &mut Recording) -> Result
         if expanded > layout.size_limit() {
             return Err(Error::Limit(format!("its events take more than {} MiB", layout.size_limit() >> 20)));
         }
-        pieces.extend(bytes.into_iter().map(|bytes| CpuData { bytes, missing: 0, ..cpu }));
-        if cpu.missing > 0 {
+        pieces.extend(bytes.into_iter().map(|bytes| CpuData { bytes, is_cut: false, ..cpu }));
+        if cpu.is_cut {
             pieces.push(CpuData { bytes: &[], ..cpu });
         }
-        recording.problems.damage("missing_bytes", cpu.missing, || {
-            "the file is cut short, so the later events of some CPUs are missing; copy it again".to_owned()
-        });
     }
     Ok(pieces)
 }
 
 fn read_piece(piece: &CpuData<'_>, layout: &Layout<'_>, data: &TracingData<'_>) -> Part {
     let expanded;
-    let (mut bytes, mut whole) = (piece.bytes, piece.missing == 0);
+    let (mut bytes, mut whole) = (piece.bytes, !piece.is_cut);
     if piece.compressed && whole {
         (expanded, whole) = layout.compression.expand_chunks(piece.bytes, layout.endian);
         bytes = &expanded;
     }
     let mut decoder = Decoder::new(data);
     for page in bytes.chunks(piece.page_size) {
-        if pages::read(page, piece.cpu, data, &layout.timing, &mut decoder).is_none() {
+        let walked = pages::walk(
+            page,
+            data,
+            #[inline(always)]
+            |entry| match entry {
+                Entry::Event(stamp, event) => decoder.add(layout.timing.nanos(stamp), piece.cpu, event),
+                Entry::Loss(count) => decoder.lose(piece.cpu, count),
+            },
+        );
+        if walked.is_none() {
             decoder.lose(piece.cpu, 0);
             decoder.problems.damage("damaged_pages", 1, || {
                 "these pages of the kernel's buffer break off, and the rest of each is missing".to_owned()
@@ -113,7 +130,7 @@ fn read_piece(piece: &CpuData<'_>, layout: &Layout<'_>, data: &TracingData<'_>) 
     }
     if !whole {
         decoder.lose(piece.cpu, 0);
-        decoder.problems.damage("damaged_compression", (piece.missing == 0).into(), || {
+        decoder.problems.damage("damaged_compression", (!piece.is_cut).into(), || {
             "a block of compressed events is damaged; copy the file again".to_owned()
         });
     }

@@ -1,8 +1,7 @@
 //! One page of the kernel's ring buffer: a timestamp, a length, and events that each carry the time since the last.
 
-use super::layout::Timing;
 use crate::bytes::{Cursor, Endian};
-use crate::tracepoint::{Decoder, TracingData};
+use crate::tracepoint::TracingData;
 
 const LOST_EVENTS: u64 = 1 << 31;
 /// The count of lost events follows the page's data.
@@ -20,14 +19,16 @@ const PADDING: u32 = 29;
 const TIME_EXTEND: u32 = 30;
 const TIME_STAMP: u32 = 31;
 
-/// Returns `None` if the page breaks off. The events before that are kept.
-pub fn read<'a>(
-    page: &'a [u8],
-    cpu: u32,
-    data: &TracingData<'_>,
-    timing: &Timing,
-    decoder: &mut Decoder<'a>,
-) -> Option<()> {
+pub enum Entry<'a> {
+    /// How many events were lost before the page, or 0 if it does not say.
+    Loss(u64),
+    /// With its timestamp.
+    Event(u64, &'a [u8]),
+}
+
+/// Returns `None` if the page breaks off, after it has visited the events before that.
+#[inline]
+pub fn walk<'a>(page: &'a [u8], data: &TracingData<'_>, mut visit: impl FnMut(Entry<'a>)) -> Option<()> {
     let long = |cursor: &mut Cursor<'_>| if data.long_size == 4 { cursor.u32().map(u64::from) } else { cursor.u64() };
     let mut header = Cursor::new(page, data.endian);
     let (mut stamp, commit) = (header.u64()?, long(&mut header)?);
@@ -35,7 +36,7 @@ pub fn read<'a>(
     let (events, after) = body.split_at(length.min(body.len()));
     if commit & LOST_EVENTS != 0 {
         let count = long(&mut Cursor::new(after, data.endian)).filter(|_| commit & LOST_COUNT_STORED != 0);
-        decoder.lose(cpu, count.unwrap_or(0));
+        visit(Entry::Loss(count.unwrap_or(0)));
     }
     let mut events = Cursor::new(events, data.endian);
     while !events.is_empty() {
@@ -58,7 +59,7 @@ pub fn read<'a>(
             TIME_STAMP => stamp = before & !STAMP_MASK | u64::from(events.u32()?) << DELTA_BITS | delta,
             _ => {
                 let length = if kind == LONG_EVENT { events.u32()?.checked_sub(4)? } else { kind * 4 };
-                decoder.add(timing.nanos(stamp), cpu, events.take(length.checked_next_multiple_of(4)?)?);
+                visit(Entry::Event(stamp, events.take(length.checked_next_multiple_of(4)?)?));
             }
         }
     }

@@ -10,7 +10,7 @@ mod tracing_data;
 use proftrace_model::{Nanos, Recording, ThreadId};
 
 pub use decoder::Decoder;
-pub use parts::{Interner, Loss, Part, read_parts};
+pub use parts::{Interner, Loss, Part, read_parts, warn_of_lost_events};
 pub use tracing_data::{MAGIC, Preamble, TracingData};
 
 use crate::bytes::Cursor;

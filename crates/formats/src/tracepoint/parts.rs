@@ -83,11 +83,14 @@ fn add_gaps(events: &KernelEvents, losses: &[Loss], problems: &mut Problems) {
             open.drain(..).for_each(|gap| problems.gaps[gap].end = problems.gaps[gap].start.max(*latest));
         }
     }
-    let counted = losses.iter().fold(0, |sum: u64, loss| sum.saturating_add(loss.count));
-    problems.warn("lost_events", counted, || {
-        "the kernel's buffer overflowed; record with a larger one (trace-cmd -b, atrace -b, buffer_size_kb)".to_owned()
-    });
+    losses.iter().for_each(|loss| warn_of_lost_events(problems, loss.count));
     problems.warn("gaps", losses.len() as u64, || {
         "a CPU's events are missing for a while, and no state is counted across that; use a larger buffer".to_owned()
+    });
+}
+
+pub fn warn_of_lost_events(problems: &mut Problems, count: u64) {
+    problems.warn("lost_events", count, || {
+        "the kernel's buffer overflowed; record with a larger one (trace-cmd -b, atrace -b, buffer_size_kb)".to_owned()
     });
 }

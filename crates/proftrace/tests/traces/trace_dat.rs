@@ -1,4 +1,4 @@
-//! Writes a small trace.dat 6 with switches, markers, a `trace_printk` and a loss, in either byte order.
+//! Writes a small trace.dat with switches, markers, a `trace_printk` and a loss, in either byte order.
 
 use super::MS;
 
@@ -72,7 +72,8 @@ impl TraceDat {
         page
     }
 
-    pub fn bytes(&self) -> Vec<u8> {
+    /// The pages of two CPUs.
+    fn cpus(&self) -> [Vec<u8>; 2] {
         let ms = MS as u64;
         let printk = [self.number(0x1010, 8), self.number(0x5000, 8), self.number(-11_i64 as u64, 4), b"disk\0".into()];
         let long_name = format!("B|1|{}", "long ".repeat(30) + "name");
@@ -83,11 +84,19 @@ impl TraceDat {
             &[&first[..], &[self.switch(ms, 1, 2, 2), self.event(ms, 6, 2, &printk)]].concat(),
         );
         let after_loss = self.page(2000 * ms, Some(9), &[self.switch(0, 2, 0x80, 0), self.switch(5 * ms, 0, 0, 1)]);
-        let cpus = [
+        [
             [first, after_loss].concat(),
             self.page(1100 * ms, None, &[self.switch(0, 0, 0, 3), self.switch(7 * ms, 3, 1, 0)]),
-        ];
+        ]
+    }
 
+    fn preamble(&self, version: &str) -> Vec<u8> {
+        let start = format!("\x17\x08\x44tracing{version}\0");
+        [start.into(), vec![self.big_endian.into(), 8], self.number(Self::PAGE as u64, 4)].concat()
+    }
+
+    /// Headers, ftrace's events, other events, symbols, texts and names.
+    fn descriptions(&self) -> [Vec<u8>; 6] {
         let page_header = "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n\
                            \tfield: local_t commit;\toffset:8;\tsize:8;\tsigned:1;\n\
                            \tfield: int overwrite;\toffset:8;\tsize:1;\tsigned:1;\n\
@@ -102,25 +111,78 @@ impl TraceDat {
             ("int next_prio", 4),
         ];
         let ip = ("unsigned long ip", 8);
-        let mut file = [
-            [&b"\x17\x08\x44tracing6\0"[..], &[self.big_endian.into(), 8], &self.number(Self::PAGE as u64, 4)].concat(),
+        let print = self.format("print", 5, &[ip, ("char buf[]", 0)], r#""%ps: %s", (void *)REC->ip, REC->buf"#);
+        let bprint_fields = [ip, ("const char * fmt", 8), ("u32 buf[]", 0)];
+        let bprint = self.format("bprint", 6, &bprint_fields, r#""%ps: %s", (void *)REC->ip, REC->fmt"#);
+        let switch = self.format("sched_switch", 300, &switch_fields, r#""%d", REC->next_pid"#);
+        [
             [b"header_page\0".into(), self.sized(page_header, 8), b"header_event\0".into(), self.sized("", 8)].concat(),
-            self.number(2, 4),
-            self.format("print", 5, &[ip, ("char buf[]", 0)], r#""%ps: %s", (void *)REC->ip, REC->buf"#),
-            self.format(
-                "bprint",
-                6,
-                &[ip, ("const char * fmt", 8), ("u32 buf[]", 0)],
-                r#""%ps: %s", (void *)REC->ip, REC->fmt"#,
-            ),
-            [self.number(1, 4), b"sched\0".into(), self.number(1, 4)].concat(),
-            self.format("sched_switch", 300, &switch_fields, r#""%d", REC->next_pid"#),
+            [self.number(2, 4), print, bprint].concat(),
+            [self.number(1, 4), b"sched\0".into(), self.number(1, 4), switch].concat(),
             self.sized("0000000000001000 t tracing_mark_write\n0000000000002000 t last\n", 4),
             self.sized("0x5000 : \"error %d on %s\\n\"\n", 4),
             self.sized("1 task 1\n", 8),
-            [self.number(2, 4), b"flyrecord\0".into()].concat(),
         ]
-        .concat();
+    }
+
+    /// Version 7 as trace-cmd lays it out. The two CPUs are 0 and 2, and CPU 1 has no events. With `latency_text`, that
+    /// takes the place of their pages.
+    pub fn version_7(&self, compressed: bool, latency_text: Option<&str>) -> Vec<u8> {
+        let section = |id: u64, compressed: bool, content: &[u8]| {
+            let header = [(id, 2), (compressed.into(), 2), (0, 4), (content.len() as u64, 8)];
+            [header.map(|(value, size)| self.number(value, size)).concat(), content.to_vec()].concat()
+        };
+        let option =
+            |id: u64, value: &[u8]| [self.number(id, 2), self.number(value.len() as u64, 4), value.to_vec()].concat();
+        let offset = |offset: usize| self.number(offset as u64, 8);
+        let stored = |bytes: &[u8]| {
+            let blocks = bytes.chunks(Self::PAGE).map(|plain| {
+                let block = zstd::encode_all(plain, 1).unwrap();
+                [self.number(block.len() as u64, 4), self.number(plain.len() as u64, 4), block].concat()
+            });
+            let count = self.number(blocks.len() as u64, 4);
+            if compressed { [count, blocks.flatten().collect()].concat() } else { bytes.to_vec() }
+        };
+
+        let mut file = [self.preamble("7"), if compressed { b"zstd\0\0" } else { b"none\0\0" }.into()].concat();
+        let (first_options, mut options) = (file.len(), option(8, &self.number(3, 4)));
+        file.extend(offset(0));
+        for (description, id) in self.descriptions().iter().zip(16..) {
+            options.extend(option(id, &offset(file.len())));
+            file.extend(section(id, false, description));
+        }
+        for (cpu, count) in [7, 0, 2].iter().enumerate() {
+            options.extend(option(2, format!("CPU: {cpu}\nentries: 0\nread events: {count}\n\0").as_bytes()));
+        }
+        file.splice(first_options..first_options + 8, offset(file.len()));
+        let (header_size, done_size) = (16, 14);
+        if let Some(text) = latency_text {
+            let text_at = file.len() + header_size + options.len() + 21 + done_size;
+            options
+                .extend([option(22, &[offset(text_at), b"\0local\0".into()].concat()), option(0, &offset(0))].concat());
+            return [file, section(0, false, &options), section(22, compressed, &stored(text.as_bytes()))].concat();
+        }
+        let buffer_at = file.len() + header_size + options.len() + done_size;
+        let mut list =
+            [offset(buffer_at), b"\0local\0".into(), self.number(Self::PAGE as u64, 4), self.number(2, 4)].concat();
+        let (start, mut buffer) = (buffer_at + header_size, Vec::new());
+        for (pages, cpu) in self.cpus().iter().zip([0, 2]) {
+            buffer.resize((start + buffer.len()).next_multiple_of(Self::PAGE) - start, 0);
+            let bytes = stored(pages);
+            let size = bytes.len() - if compressed { 4 } else { 0 };
+            list.extend([self.number(cpu, 4), offset(start + buffer.len()), offset(size)].concat());
+            buffer.extend(bytes);
+        }
+        options.extend(option(0, &offset(start + buffer.len())));
+        let last_options = [option(3, &list), option(0, &offset(0))].concat();
+        [file, section(0, false, &options), section(3, compressed, &buffer), section(0, false, &last_options)].concat()
+    }
+
+    /// Version 6.
+    pub fn bytes(&self) -> Vec<u8> {
+        let cpus = self.cpus();
+        let mut file =
+            [self.preamble("6"), self.descriptions().concat(), self.number(2, 4), b"flyrecord\0".into()].concat();
         let mut offset = Self::PAGE;
         for pages in &cpus {
             file.extend([offset, pages.len()].map(|value| self.number(value as u64, 8)).concat());
