@@ -189,6 +189,16 @@ fn code_in_plain_memory_has_one_name_wherever_it_lies() {
 }
 
 #[test]
+fn a_mapping_with_the_name_of_generated_code_stays_unnamed() {
+    let (scratch, mut file, start) = (Scratch::new(), app(PerfFile::new(false)), 0x7f00_0000_0000);
+    let (place, is_jit_code) = ([U64(start), U64(0x1000), U64(0), Bytes(&[0; 24])], [U32(0x4004), U32(0)]);
+    file.sideband(10, 2, APP, 4, &[&[U32(100), U32(100)], &place[..], &is_jit_code, &[Text("[jit]")]].concat());
+    scratch.write("in", file.sample(APP, 10, 1, &[start + 8]).as_file());
+    scratch.write("perf-100.map", "9000 10 elsewhere\n");
+    assert_eq!(scratch.folded("in", &["--sympath", "."]), stacks([("app;[jit]", 1)]));
+}
+
+#[test]
 fn records_without_a_time_apply_in_file_order() {
     let mut file = app(PerfFile { sample_id_all: false, ..PerfFile::new(false) });
     file.sample(APP, 10, 1, &[0x5010]).mmap(100, 0, 0x5000, "/nowhere/second.so").sample(APP, 30, 2, &[0x5010]);
@@ -237,6 +247,48 @@ fn both_types_of_core_count_by_default() {
     }
     assert_eq!(folded(file.as_file(), &[]), stacks([("app;[app]", 30)]));
     assert_eq!(folded(file.as_file(), &["--event", "cpu_atom/cycles/"]), stacks([("app;[app]", 20)]));
+}
+
+#[test]
+fn a_program_that_is_busy_on_the_second_type_of_core_is_not_called_waiting() {
+    const MS: u64 = 1_000_000;
+    let warnings = |samples: u64| {
+        let (events, flags) = (vec![(0, 8 << 32), (0, 4 << 32)], perf_file::FREQUENCY | perf_file::ENABLE_ON_EXEC);
+        let mut file = app(PerfFile { events, flags, period: 100, ..PerfFile::new(false) });
+        for (name, id) in [("cpu_atom/cycles/", 1), ("cpu_core/cycles/", 2)] {
+            file.record(78, 0, &[U64(2), U64(id), Text(name)]);
+        }
+        (1..=samples).for_each(|index| _ = file.sample_with(1, APP, index * 10 * MS, 1, 0x1010, &[U64(0)]));
+        problem_count(&info(file.exit(APP, 1000 * MS).as_file()), "mostly_waiting")
+    };
+    assert_eq!((warnings(90), warnings(10)), (0, 1));
+}
+
+#[test]
+fn the_kernels_walk_continues_a_stack_that_leaves_its_copy_if_the_two_agree() {
+    const FRAME_STACK_AND_INSTRUCTION_POINTERS: u64 = 0x1c0;
+    const KERNEL_MARK: u64 = -128_i64 as u64;
+    const KERNEL_ADDRESS: u64 = 0xffff_ffff_8100_0000;
+    // The copy holds one frame record, whose caller's record lies on another stack, as after Go has switched stacks.
+    let frames_with = |walk: &[u64]| {
+        let mut file = app(PerfFile { register_mask: FRAME_STACK_AND_INSTRUCTION_POINTERS, ..PerfFile::new(false) });
+        file.sample_type |= perf_file::REGS_USER | perf_file::STACK_USER;
+        let (registers, copy) = ([2, 0x7_0000, 0x7_0000, 0x8010], [16, 0x7_1000, 0x8020, 16]);
+        let chain = [&[walk.len() as u64 + 3, KERNEL_MARK, KERNEL_ADDRESS, USER_MARK], walk].concat();
+        let words = [&[1, KERNEL_ADDRESS, 100 << 32 | 100, 10, 1][..], &chain, &registers, &copy].concat();
+        file.mmap(100, 4, 0x8000, "//anon").feature(6, &[U32(8), Text("x86_64")]);
+        file.record(9, 1, &words.into_iter().map(U64).collect::<Vec<_>>());
+        let joined = info(file.as_file())["stacks"]["joined"].as_u64().unwrap();
+        (folded(file.as_file(), &[]).into_keys().collect::<String>(), joined)
+    };
+    assert_eq!(
+        frames_with(&[0x8010, 0x8020, 0x8030, 0x8040, 0]),
+        ("app;[anon];[anon];[anon];[anon];[kernel]".to_owned(), 1)
+    );
+    let cut = ("app;[cut stack];[anon];[anon];[kernel]".to_owned(), 0);
+    assert_eq!(frames_with(&[0x8010, 0x8028, 0x8030]), cut, "it disagrees with unwinding");
+    assert_eq!(frames_with(&[0x8010, 0x8020, 0x8030, 0x5010]), cut, "it leaves the module");
+    assert_eq!(frames_with(&[&[0x8010, 0x8020][..], &[0x8030; 125]].concat()), cut, "the kernel may have cut it");
 }
 
 #[test]

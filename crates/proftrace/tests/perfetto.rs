@@ -116,6 +116,17 @@ fn overlapping_slices_negative_times_and_flows_into_earlier_slices_survive_expor
 }
 
 #[test]
+fn the_count_of_unreadable_logs_is_a_running_total() {
+    let mut trace = Writer::default();
+    for total in [2, 5, 5] {
+        trace.message(1, |packet| {
+            _ = packet.uint(10, 1).message(39, |log| _ = log.message(2, |stats| _ = stats.uint(2, total)))
+        });
+    }
+    assert_eq!(read(&trace.bytes).problems.count("unreadable_logs"), 5);
+}
+
+#[test]
 fn every_prefix_gives_what_it_holds() {
     let scratch = Scratch::new();
     scratch.write("trace.txt", SYSTEM_TRACE);

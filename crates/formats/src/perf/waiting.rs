@@ -52,10 +52,16 @@ fn every_context_switch(recording: &Recording) -> Option<&Event> {
     recording.profile.events.iter().filter(is_it).find(|event| event.sampling == Sampling::Period(1))
 }
 
-fn on_cpu_event(recording: &Recording) -> Option<&Event> {
-    let tells_time =
-        |event: &&Event| !event.derived && (event.unit == Unit::Nanoseconds || event.name.contains("cycles"));
-    recording.profile.events.iter().find(tells_time)
+/// The first event that tells running time. A hybrid CPU has one, such as `cpu_atom/cycles/`, for each type of core.
+fn on_cpu_events(recording: &Recording) -> Vec<&Event> {
+    fn without_core_type(event: &Event) -> &str {
+        event.name.split_once('/').map(|(_, rest)| rest).filter(|rest| rest.contains("cycles")).unwrap_or(&event.name)
+    }
+    let counts_cycles = |event: &Event| event.name.contains("cycles") && !event.name.contains("stalled");
+    let tells_time = |event: &&Event| !event.derived && (event.unit == Unit::Nanoseconds || counts_cycles(event));
+    let candidates = recording.profile.events.iter().filter(tells_time);
+    let first = candidates.clone().next().map(without_core_type);
+    candidates.filter(|event| Some(without_core_type(event)) == first).collect()
 }
 
 /// Adds the wall-clock events. `prefer` makes them what reports show first. Call it once frames are named.
@@ -70,7 +76,9 @@ pub fn add_wall_time(recording: &mut Recording, mut moments: Vec<Moment>, prefer
         }));
     };
     let preemptions = preemptions(&recording.trace);
-    observe(on_cpu_event(recording), &|sample| Observation::Running(sample.stack));
+    for event in on_cpu_events(recording) {
+        observe(Some(event), &|sample| Observation::Running(sample.stack));
+    }
     observe(event_named(recording, "sched_switch").or_else(|| every_context_switch(recording)), &|sample| {
         Observation::Leaving {
             stack: sample.stack,
@@ -174,12 +182,14 @@ pub fn add_off_cpu_time(recording: &mut Recording, switches: Vec<Moment>) {
 
 /// Tells the user when a CPU profile of a run of that length misses most of the story.
 pub fn warn_if_mostly_waiting(recording: &mut Recording, run: Nanos) {
-    let Some(event) = on_cpu_event(recording).filter(|_| run >= SHORTEST_RUN) else { return };
-    let busy = match (&event.unit, event.sampling) {
-        (Unit::Nanoseconds, _) => event.samples.total_weight() as f64,
-        (_, Sampling::Frequency(hertz)) => 1e9 * event.samples.len() as f64 / hertz as f64,
-        _ => return,
-    };
+    let events = on_cpu_events(recording);
+    let Some(event) = events.first().filter(|_| run >= SHORTEST_RUN) else { return };
+    let busy = events.iter().map(|event| match (&event.unit, event.sampling) {
+        (Unit::Nanoseconds, _) => Some(event.samples.total_weight() as f64),
+        (_, Sampling::Frequency(hertz)) => Some(1e9 * event.samples.len() as f64 / hertz as f64),
+        _ => None,
+    });
+    let Some(busy) = busy.sum::<Option<f64>>() else { return };
     let (share, side) = (busy / run as f64, if event.name.ends_with(":u") { "in its own code" } else { "on a CPU" });
     let is_complete = recording.problems.count("lost_samples") == 0;
     recording.problems.warn("mostly_waiting", (share < BUSY_SHARE && is_complete).into(), || {

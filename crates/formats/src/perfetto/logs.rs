@@ -32,10 +32,10 @@ pub fn read_android(message: &[u8], clocks: &mut GlobalClocks, threads: &mut Thr
         let thread = thread.unwrap_or_default();
         recording.trace.logs.push(Log { time, thread, priority: priority.uint() as u8, tag, message });
     }
+    // Each flush repeats the statistics as totals since the start.
     let failed = field(field(message, android_log::STATS).bytes(), log_stats::FAILED).uint();
-    recording
-        .problems
-        .warn("unreadable_logs", failed, || "the device could not parse them; `adb logcat` may".to_owned());
+    let new = failed.saturating_sub(recording.problems.count("unreadable_logs"));
+    recording.problems.warn("unreadable_logs", new, || "the device could not parse them; `adb logcat` may".to_owned());
 }
 
 pub fn read_gpu(message: &[u8], time: Nanos, recording: &mut Recording) {

@@ -6,8 +6,12 @@ pub const TIME: u64 = 4;
 pub const READ: u64 = 1 << 4;
 pub const CALLCHAIN: u64 = 1 << 5;
 pub const PERIOD: u64 = 1 << 8;
+pub const REGS_USER: u64 = 1 << 12;
+pub const STACK_USER: u64 = 1 << 13;
 pub const IDENTIFIER: u64 = 1 << 16;
 pub const USER_MARK: u64 = -512_i64 as u64;
+pub const FREQUENCY: u64 = 1 << 10;
+pub const ENABLE_ON_EXEC: u64 = 1 << 12;
 const SAMPLE_ID_ALL: u64 = 1 << 18;
 
 #[derive(Clone, Copy)]
@@ -27,6 +31,10 @@ pub struct PerfFile {
     pub attr_size: usize,
     pub sample_type: u64,
     pub read_format: u64,
+    pub flags: u64,
+    /// A frequency, with that flag.
+    pub period: u64,
+    pub register_mask: u64,
     /// Whether records other than samples carry a time.
     pub sample_id_all: bool,
     /// Type and config. Event `n` has the id `n + 1`.
@@ -42,6 +50,9 @@ impl PerfFile {
             attr_size: 128,
             sample_type: IDENTIFIER | IP | TID | TIME | PERIOD | CALLCHAIN,
             read_format: 0,
+            flags: 0,
+            period: 1,
+            register_mask: 0,
             sample_id_all: true,
             events: vec![(1, 0)],
             records: Vec::new(),
@@ -141,17 +152,19 @@ impl PerfFile {
     }
 
     fn attr(&self, (kind, config): (u32, u64)) -> Vec<u8> {
-        let flags = if self.sample_id_all { SAMPLE_ID_ALL } else { 0 };
+        let flags = self.flags | if self.sample_id_all { SAMPLE_ID_ALL } else { 0 };
         let flags = if self.big_endian { flags.reverse_bits() } else { flags };
         let size = self.attr_size as u32;
         let mut attr = self.pack(&[
             U32(kind),
             U32(size),
             U64(config),
-            U64(1),
+            U64(self.period),
             U64(self.sample_type),
             U64(self.read_format),
             U64(flags),
+            Bytes(&[0; 32]),
+            U64(self.register_mask),
         ]);
         attr.resize(self.attr_size, 0);
         attr

@@ -92,8 +92,9 @@ impl Generated {
             let in_module = recording.profile.locations[location].address;
             let (number, offset) = (in_module >> OFFSET_BITS, in_module as u32);
             let layer = &self.layers[self.layers.partition_point(|layer| layer.first <= number) - 1];
-            let load = &layer.code.loads[(number - layer.first) as usize];
-            let address = load.start + u64::from(offset);
+            // A recorded mapping can have the module's name, and then has addresses of its own.
+            let Some(load) = layer.code.loads.get((number - layer.first) as usize) else { continue };
+            let address = load.start.wrapping_add(offset.into());
             let names = layer.possible_names(load, address, tiers_apart);
             let function = v8::Function::parse(&layer.code.strings[load.name]);
             let module = match function {
