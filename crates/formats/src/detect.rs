@@ -1,6 +1,6 @@
 //! Recognizes a format by its content and hands the input to that reader.
 
-use proftrace_model::Recording;
+use proftrace_model::{LocationId, Profile, Recording};
 
 use crate::text::lacks_line_feeds;
 use crate::{
@@ -10,6 +10,9 @@ use crate::{
 
 /// How much of a file recognition looks at.
 pub const HEAD_BYTES: usize = 256 << 10;
+/// How many frames an address may stand for on average, through inlining, in stacks that have many frames in all.
+const MAX_MEAN_FRAMES: usize = 64;
+const MANY_FRAMES: usize = 1 << 20;
 
 type Reader = fn(&Input, &ReadOptions) -> Result<Recording>;
 type Sniffer<Head> = fn(&Head) -> bool;
@@ -49,7 +52,7 @@ fn refuse_line_ends(_: &Input, _: &ReadOptions) -> Result<Recording> {
 
 pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
     match recognize(input) {
-        Some(read) => read(input, options),
+        Some(read) => read(input, options).and_then(|recording| check_inlining(&recording.profile).map(|()| recording)),
         None if input.starts_with(b"\x7fELF") => {
             Err(Error::Foreign(": it is a program; profile it with `proftrace record -- PROGRAM`"))
         }
@@ -57,5 +60,20 @@ pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
             Err(Error::Foreign(": it is perf.data that a PowerShell redirect turned into text; copy the file itself"))
         }
         None => Err(Error::Foreign("")),
+    }
+}
+
+/// Several formats store an address's inlined frames once, while reports and exports repeat them at every use.
+fn check_inlining(profile: &Profile) -> Result<()> {
+    let frames_at = |location: LocationId| profile.frames(location).len();
+    if profile.locations.ids().all(|location| frames_at(location) <= MAX_MEAN_FRAMES) {
+        return Ok(());
+    }
+    let used = || profile.stacks.ids().flat_map(|stack| &profile.stacks[stack]).copied();
+    match used().map(frames_at).sum::<usize>() > MANY_FRAMES.max(MAX_MEAN_FRAMES * used().count()) {
+        true => {
+            Err(Error::Limit(format!("its stacks have more than {MAX_MEAN_FRAMES} inlined frames for each address")))
+        }
+        false => Ok(()),
     }
 }

@@ -13,7 +13,7 @@ pub enum Error {
     /// The format was recognized, but too little of the file is sound to give any result.
     #[error("{0}")]
     Malformed(String),
-    /// The file goes past one of the limits in `docs/formats.md`.
+    /// The file goes past one of the limits in `docs/formats/README.md`.
     #[error("{0}")]
     Limit(String),
 }

@@ -1,12 +1,15 @@
 //! Stacks that are stored as a tree, in which each node names its parent.
 
-use proftrace_model::{Event, Frame, LocationId, Module, ModuleId, ModuleKind, Recording, StackEnd, StackId, StringId};
+use proftrace_model::{Frame, LocationId, Module, ModuleId, ModuleKind, Recording, StackEnd, StackId, StringId};
 use rustc_hash::FxHashMap;
 
 use super::json::Raw;
 
 /// Far above what V8 records. It also ends the walk where parents form a circle.
 const MAX_DEPTH: usize = 1024;
+/// Cut stacks share no callers, so a long chain of nodes would grow a thousandfold. Past this many, they keep less.
+const MANY_CUT_STACKS: usize = 1000;
+const DEPTH_OF_MANY: usize = 32;
 
 #[derive(Default)]
 struct Node<'a> {
@@ -19,6 +22,7 @@ struct Node<'a> {
 pub struct CallTree<'a> {
     nodes: FxHashMap<&'a str, Node<'a>>,
     stacks: FxHashMap<(&'a str, u32), StackId>,
+    too_deep: usize,
 }
 
 impl<'a> CallTree<'a> {
@@ -47,6 +51,10 @@ impl<'a> CallTree<'a> {
                 Some(id) if self.nodes.contains_key(id) => StackEnd::TooDeep,
                 Some(_) => StackEnd::Failed,
             };
+            self.too_deep += usize::from(end == StackEnd::TooDeep);
+            if end == StackEnd::TooDeep && self.too_deep > MANY_CUT_STACKS {
+                locations.truncate(DEPTH_OF_MANY);
+            }
             match locations.first_mut() {
                 Some(leaf) if line != 0 => {
                     let frame = Frame { line, ..profile.frames(*leaf)[0] };
@@ -73,13 +81,4 @@ pub fn add_location(name: &str, module: &str, line: u32, recording: &mut Recordi
     };
     let function = profile.function(strings.intern(name), StringId::EMPTY, module);
     profile.add_location(module, 0, [Frame { function, file, line }])
-}
-
-/// The index of the event with that name, which is added if it is new.
-pub fn event_index(new: Event, recording: &mut Recording) -> usize {
-    let events = &mut recording.profile.events;
-    events.iter().position(|event| event.name == new.name).unwrap_or_else(|| {
-        events.push(new);
-        events.len() - 1
-    })
 }

@@ -3,7 +3,7 @@
 use proftrace_model::{Event, LocationId, Nanos, Recording, Sample, ThreadId, Unit};
 use rustc_hash::FxHashMap;
 
-use super::call_tree::{CallTree, add_location, event_index};
+use super::call_tree::{CallTree, add_location};
 use super::json::{Json, Raw};
 
 pub const WHOLE_PROFILE_EVENT: &str = "CpuProfile";
@@ -125,8 +125,12 @@ impl<'a> CpuProfile<'a> {
                 (format!("{EVENT} hits"), Unit::Count)
             }
         };
-        let event = event_index(Event { name, unit, timed, ..Event::default() }, recording);
-        recording.profile.events[event].samples.extend(samples);
+        let events = &mut recording.profile.events;
+        let event = events.iter().position(|event| event.name == name).unwrap_or(events.len());
+        if event == events.len() {
+            events.push(Event { name, unit, timed, ..Event::default() });
+        }
+        events[event].samples.extend(samples);
         recording.profile.sample_records = recording.profile.sample_records.saturating_add(total);
     }
 }

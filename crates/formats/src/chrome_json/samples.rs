@@ -1,9 +1,11 @@
 //! Samples whose stacks are in the trace's `stackFrames`, or spelled out in the sample.
 
+use std::borrow::Cow;
+
 use proftrace_model::{Event, ModuleId, NO_CPU, Recording, Sample, StackEnd, Unit};
 use rustc_hash::FxHashMap;
 
-use super::call_tree::{CallTree, add_location, event_index};
+use super::call_tree::{CallTree, add_location};
 use super::json::Raw;
 use super::tasks::TaskIds;
 
@@ -25,7 +27,8 @@ impl<'a> Samples<'a> {
             tree.set_location(Raw(id), Some(add_location(&name.text(), &category.text(), 0, recording)));
             tree.set_parent(Raw(id), parent);
         }
-        let (mut events, mut spelled_out) = (FxHashMap::default(), FxHashMap::default());
+        let known = recording.profile.events.iter().map(|event| Cow::from(event.name.clone()));
+        let (mut events, mut spelled_out) = (known.zip(0..).collect::<FxHashMap<_, _>>(), FxHashMap::default());
         for row in self.rows {
             let [name, time, pid, tid, comm, cpu, weight, leaf, frames] =
                 row.members(["name", "ts", "pid", "tid", "comm", "cpu", "weight", "sf", "stack"]);
@@ -44,10 +47,12 @@ impl<'a> Samples<'a> {
             if recording.tasks.threads[thread].name.is_empty() {
                 recording.tasks.threads[thread].name = recording.strings.intern(&comm.text());
             }
-            let event = *events.entry(name).or_insert_with(|| {
-                let name = if name.is_absent() { "samples".to_owned() } else { name.text().into_owned() };
+            let name = if name.is_absent() { "samples".into() } else { name.text() };
+            let event = *events.entry(name).or_insert_with_key(|name| {
+                let (name, events) = (name.to_string(), &mut recording.profile.events);
                 let unit = if weight.is_absent() { Unit::Count } else { Unit::of_perf_event(&name) };
-                event_index(Event { name, unit, timed: !time.is_absent(), ..Event::default() }, recording)
+                events.push(Event { name, unit, timed: !time.is_absent(), ..Event::default() });
+                events.len() - 1
             });
             let (time, cpu) = (time.nanos().unwrap_or(0), cpu.bare().parse().unwrap_or(NO_CPU));
             let sample = Sample { time, thread, cpu, stack, weight: weight.int().unwrap_or(1), ..Sample::default() };

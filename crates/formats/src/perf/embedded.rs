@@ -40,6 +40,9 @@ mod problem {
     pub const IS_WARNING: u32 = 4;
 }
 
+/// Far more kinds of problem than the recorder has. Adding one searches all that came before.
+const MAX_KINDS: usize = 1024;
+
 /// Names the recording's locations, and encodes them with its problems.
 pub fn name_and_encode(recording: &mut Recording, binaries: &Binaries) -> std::io::Result<Vec<u8>> {
     // Naming moves the locations of a mapped archive to the library inside, but a reader starts from the mappings.
@@ -142,7 +145,7 @@ impl Embedded {
 
     pub fn problems(&self) -> Problems {
         let mut problems = Problems::default();
-        for stored in self.all(section::PROBLEM) {
+        for stored in self.all(section::PROBLEM).take(MAX_KINDS) {
             let severity =
                 if field(stored, problem::IS_WARNING).uint() == 1 { Severity::Warning } else { Severity::Note };
             let message = || field(stored, problem::MESSAGE).text().into_owned();

@@ -10,7 +10,7 @@ use super::attr::Attr;
 use super::events::{EventDescription, Events};
 use super::records::Record;
 use super::sample::Words;
-use super::{features, simpleperf};
+use super::{features, private_section, simpleperf};
 use crate::bytes::{Cursor, Endian, section, until_nul};
 use crate::{Error, Input, Result};
 
@@ -145,6 +145,9 @@ impl<'a> PerfFile<'a> {
             });
         } else {
             this.read_features(file, &from_data[this.data.len()..], problems);
+        }
+        for content in feature::WITHOUT_BITS.iter().filter_map(|id| this.features.get(id)) {
+            private_section::check_limit_of_file(content, input.stored_size())?;
         }
         Ok(this)
     }

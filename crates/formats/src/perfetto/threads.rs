@@ -6,7 +6,11 @@ use rustc_hash::FxHashMap;
 
 use super::message::{Field, each, pick};
 use super::schema::{process_descriptor, process_tree, thread_descriptor, tree_process, tree_thread};
-use super::write::UNKNOWN_TID;
+
+/// An export replaces numbers that Perfetto cannot hold with ones from here on, above any that a system gives out.
+pub const INVENTED: Pid = 1 << 30;
+/// What that gives the samples of a file without threads.
+const UNKNOWN_TID: Pid = INVENTED + ThreadId::UNKNOWN.0 as Pid;
 
 #[derive(Default)]
 pub struct Threads {

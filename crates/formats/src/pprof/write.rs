@@ -15,6 +15,8 @@ use super::tables::{self, Texts};
 use super::{gzip, read};
 use crate::protobuf::Writer;
 
+/// Every row has a value for every event.
+const MAX_EVENTS: usize = 4096;
 const ROWS_PER_PART: usize = 8192;
 const TABLE_BYTES_PER_PART: usize = 1 << 20;
 
@@ -42,6 +44,9 @@ struct Encoder<'a> {
 impl<'a> Encoder<'a> {
     fn new(recording: &'a Recording) -> io::Result<Self> {
         let shown = default_event(recording).ok_or_else(|| io::Error::other("the recording holds no samples"))?;
+        if recording.profile.events.len() > MAX_EVENTS {
+            return Err(io::Error::other(format!("it has more than {MAX_EVENTS} events; export one with --event")));
+        }
         let rows = Rows::new(recording);
         let (mut texts, mut out) = (Texts::default(), Writer::default());
         write_header(recording, shown, &rows, &mut texts, &mut out);

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::printer::{Printer, put};
 use super::{Streams, initial_state, parse_sample};
+use crate::input::inflation_limit;
 use crate::perf::abi::{context, record};
 use crate::perf::decode::Context;
 use crate::perf::features;
@@ -16,7 +17,7 @@ use crate::perf::read::{name_locations, reconstruct};
 use crate::perf::records::{Record, walk};
 use crate::perf::sideband::Sideband;
 use crate::perf::{ChainUnwinder, Machine};
-use crate::{ReadOptions, Result};
+use crate::{Error, ReadOptions, Result};
 
 /// Enough for the hot addresses of a large program, in a few megabytes.
 const MOST_CACHED_LINES: usize = 1 << 15;
@@ -29,6 +30,9 @@ pub fn index_mappings<'a>(
 ) -> Result<Index<'a>> {
     let (mut index, mut samples) = (Index::default(), 0);
     let initial_state = initial_state(file);
+    let stored_size = streams.siblings.iter().fold(streams.input.stored_size(), |size, other| size + other.len());
+    let limit = inflation_limit(stored_size);
+    let mut kept_bytes = 0;
     // A record that is too short is counted when it is printed.
     let mut add = |record: Record<'_>| {
         match record.kind {
@@ -39,12 +43,16 @@ pub fn index_mappings<'a>(
                         sideband.trailer.time = Some(if samples == 0 { 0 } else { stand_in_time(samples) as u64 });
                     }
                     index.sideband.push(sideband);
+                    kept_bytes += record.bytes.len().max(size_of::<Sideband>()) as u64;
                 }
             }
             record::SIMPLEPERF_KALLSYMS => _ = index.add_other(file, &record),
             _ => _ = file.absorb(&record),
         }
-        Ok(())
+        match kept_bytes > limit {
+            true => Err(Error::Limit(format!("its mappings and threads take more than {} MiB", limit >> 20))),
+            false => Ok(()),
+        }
     };
     walk(&initial_state, streams.endian, problems, &mut add)?;
     streams.walk(problems, add)?;

@@ -11,6 +11,8 @@ use crate::perfetto::sequence::Interned;
 
 /// The mapping of kernel frames.
 pub const KERNEL_PATH: &str = "/kernel";
+/// Remembers that a list lacks a frame, so that it is not read again for every sample.
+const BROKEN_LIST: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct RawFrame {
@@ -49,9 +51,12 @@ impl Callstacks {
     ) -> Option<StackId> {
         let list = match iid {
             None => None,
-            Some(iid) => Some(interned.row(interned::CALLSTACKS, iid, |interned, message| {
-                self.add_list(message, process, interned, recording)
-            })?),
+            Some(iid) => {
+                let row = interned.row(interned::CALLSTACKS, iid, |interned, message| {
+                    Some(self.add_list(message, process, interned, recording).unwrap_or(BROKEN_LIST))
+                });
+                Some(row.filter(|&row| row != BROKEN_LIST)?)
+            }
         };
         Some(*self.stack_ids.entry((list, failed)).or_insert_with(|| {
             self.stacks.push((list, failed));

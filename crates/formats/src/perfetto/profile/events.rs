@@ -1,6 +1,7 @@
 //! Tells from a sequence's defaults what was sampled, and what a sample is worth.
 
 use proftrace_model::{Event, NANOS_PER_SECOND, Sampling, Unit};
+use rustc_hash::FxHashMap;
 
 use crate::perfetto::message::{Field, each, field, pick};
 use crate::perfetto::names;
@@ -12,6 +13,25 @@ pub enum Weight {
     /// The growth of the CPU's counter. It is right only if every sample is in the trace, which a device does not
     /// promise. A device always states a rate, and proftrace's own export leaves it out when weights differ.
     Growth,
+}
+
+/// Sources that sample the same event at the same rate share one. By name, and then by rate and unit.
+#[derive(Default)]
+pub struct EventIndex(FxHashMap<String, FxHashMap<String, usize>>);
+
+impl EventIndex {
+    /// Returns the event's index. The same name at a second rate gets `#2`.
+    pub fn add(&mut self, mut new: Event, events: &mut Vec<Event>) -> usize {
+        let rates = self.0.entry(new.name.clone()).or_default();
+        let number = rates.len() + 1;
+        *rates.entry(format!("{:?}", (new.sampling, &new.unit))).or_insert_with(|| {
+            if number > 1 {
+                new.name += &format!("#{number}");
+            }
+            events.push(new);
+            events.len() - 1
+        })
+    }
 }
 
 /// Takes `PerfSampleDefaults`, which traces before Android 12 lack.

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use self::callstacks::Callstacks;
 pub use self::callstacks::KERNEL_PATH;
-use self::events::Weight;
+use self::events::{EventIndex, Weight};
 use self::proguard::Maps;
 pub use self::proguard::deobfuscation_packets;
 use self::symbols::Symbols;
@@ -35,6 +35,7 @@ struct Source {
 #[derive(Default)]
 pub struct Sampler<'a> {
     callstacks: Callstacks,
+    events: EventIndex,
     /// By `PerfSampleDefaults`.
     sources: FxHashMap<&'a [u8], Source>,
     /// For each event and CPU, the time and the counter at its last sample.
@@ -62,7 +63,11 @@ impl<'a> Sampler<'a> {
         let defaults = sequence.perf_defaults.bytes();
         let source = self.sources.entry(defaults).or_insert_with(|| {
             let (event, weight) = events::describe(defaults);
-            Source { event: add_event(event, recording), weight, followers: events::follower_names(defaults) }
+            Source {
+                event: self.events.add(event, &mut recording.profile.events),
+                weight,
+                followers: events::follower_names(defaults),
+            }
         });
         let cpu = cpu.get(Field::uint32);
         let last = self.last_readings.entry((source.event, cpu.unwrap_or(NO_CPU))).or_insert((time, 0));
@@ -107,7 +112,8 @@ impl<'a> Sampler<'a> {
         recording: &mut Recording,
     ) {
         let unit = Unit::Other("samples".to_owned());
-        let event = add_event(Event { name: "samples".to_owned(), unit, timed: true, ..Event::default() }, recording);
+        let event = Event { name: "samples".to_owned(), unit, timed: true, ..Event::default() };
+        let event = self.events.add(event, &mut recording.profile.events);
         let state = &mut sequence.state;
         let thread = state.thread.unwrap_or_default();
         let process = recording.tasks.threads[thread].process;
@@ -146,23 +152,6 @@ impl<'a> Sampler<'a> {
         symbols.look_up(self.callstacks.frames.iter().map(|frame| frame.0), recording, options);
         symbols.to_packets(recording)
     }
-}
-
-/// Returns the index of the event. Sources that sample the same event at the same rate share one.
-fn add_event(mut new: Event, recording: &mut Recording) -> usize {
-    let events = &mut recording.profile.events;
-    let is_namesake = |event: &Event| event.name.split('#').next() == Some(&new.name);
-    let same = events
-        .iter()
-        .position(|event| is_namesake(event) && (event.sampling, &event.unit) == (new.sampling, &new.unit));
-    let namesakes = events.iter().filter(|event| is_namesake(event)).count();
-    same.unwrap_or_else(|| {
-        if namesakes > 0 {
-            new.name += &format!("#{}", namesakes + 1);
-        }
-        events.push(new);
-        events.len() - 1
-    })
 }
 
 fn count_skipped(reason: u32, recording: &mut Recording) {

@@ -13,7 +13,6 @@ use proftrace_model::trace::Value;
 use proftrace_model::{Clock, Id, Nanos, Recording, Strings};
 
 use self::tasks::Numbers;
-pub use self::tasks::UNKNOWN_TID;
 use super::clocks::id_of;
 use super::schema::{clock, clock_id, clock_snapshot, entry, packet, system_info, trace};
 use crate::protobuf::Writer;

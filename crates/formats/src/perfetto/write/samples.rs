@@ -3,7 +3,8 @@
 use std::io;
 
 use proftrace_model::{
-    Event, LocationId, ModuleId, ModuleKind, NO_CPU, Nanos, Recording, Sample, Sampling, StackId, StringId, Unit,
+    Event, LocationId, ModuleId, ModuleKind, NO_CPU, Nanos, Profile, Recording, Sample, Sampling, StackId, StringId,
+    Unit,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -15,8 +16,14 @@ use crate::perfetto::schema::{
 };
 use crate::protobuf::Writer;
 
-/// Perfetto counts samples and has no weights, so a row of totals is repeated. Past this many, counts are scaled down.
-const MAX_REPEATED_SAMPLES: u128 = 2_000_000;
+/// Perfetto counts samples and has no weights, so a row of totals is repeated. Past this many in one event or in
+/// all, counts are scaled down.
+const MAX_REPEATS_OF_EVENT: usize = 2_000_000;
+const MAX_REPEATS: usize = 4_000_000;
+
+/// Each event has its own copy of the stacks that it uses. Past many addresses in all, there is a limit to the copies.
+const MAX_STACK_COPIES: usize = 64;
+const MANY_ADDRESSES: usize = 1 << 20;
 
 /// The spacing of samples whose file has no times.
 const INVENTED_INTERVAL: Nanos = 1_000_000;
@@ -28,13 +35,31 @@ pub fn write(recording: &Recording, out: &mut Output<'_>) -> io::Result<()> {
     let mut events: Vec<_> = recording.profile.events.iter().enumerate().collect();
     events.sort_by_key(|(index, _)| Some(*index) != recording.profile.preferred_event);
     // The rows of a derived event are stretches of time, which a viewer would count as one sample each.
-    for (_, event) in events.into_iter().filter(|(_, event)| !event.derived) {
+    let events: Vec<_> = events.into_iter().map(|(_, event)| event).filter(|event| !event.derived).collect();
+    check_stack_copies(&recording.profile, &events)?;
+    let with_totals = events.iter().filter(|event| event.samples.iter().any(|row| row.count.unsigned_abs() > 1));
+    let max_repeats = (MAX_REPEATS / with_totals.count().max(1)).clamp(1, MAX_REPEATS_OF_EVENT);
+    for event in events {
         let (mut rows, losses): (Vec<_>, Vec<_>) = event.samples.iter().partition(|row| row.weight >= 0);
         rows.sort_by_key(|row| row.time);
-        write_event(recording, event, &event.name, &rows, out)?;
+        write_event(recording, event, &event.name, &rows, max_repeats, out)?;
         // A profile of differences becomes two, since a viewer would add up both signs.
         let losses: Vec<_> = losses.iter().map(|row| Sample { weight: row.weight.saturating_neg(), ..*row }).collect();
-        write_event(recording, event, &format!("{} (decrease)", event.name), &losses, out)?;
+        write_event(recording, event, &format!("{} (decrease)", event.name), &losses, max_repeats, out)?;
+    }
+    Ok(())
+}
+
+fn check_stack_copies(profile: &Profile, events: &[&Event]) -> io::Result<()> {
+    if events.len() <= MAX_STACK_COPIES {
+        return Ok(());
+    }
+    let addresses = |stack: StackId| profile.stacks[stack].len();
+    let used = |event: &&Event| event.samples.stack.iter().copied().collect::<FxHashSet<_>>();
+    let (written, stored) = (events.iter().flat_map(used).map(addresses), profile.stacks.ids().map(addresses));
+    if written.sum::<usize>() > MANY_ADDRESSES.max(MAX_STACK_COPIES * stored.sum::<usize>()) {
+        let message = format!("more than {MAX_STACK_COPIES} events share its stacks; export one with --event");
+        return Err(io::Error::other(message));
     }
     Ok(())
 }
@@ -44,12 +69,17 @@ fn write_event(
     event: &Event,
     name: &str,
     rows: &[Sample],
+    max_repeats: usize,
     out: &mut Output<'_>,
 ) -> io::Result<()> {
     let rows = || rows.iter().filter(|row| row.count != 0 || row.weight != 0);
     let Some(first) = rows().next() else { return Ok(()) };
     let total: u128 = rows().map(|row| u128::from(row.count.unsigned_abs())).sum();
-    let scale = if rows().all(|row| row.count == 1) { 1 } else { total.div_ceil(MAX_REPEATED_SAMPLES).max(1) as u64 };
+    let scale = if rows().all(|row| row.count == 1) {
+        1
+    } else {
+        total.div_ceil(max_repeats as u128).clamp(1, u64::MAX.into()) as u64
+    };
     let period = rows().all(|row| row.count == 1 && row.weight == first.weight).then_some(first.weight as u64);
 
     let sequence = out.new_sequence();

@@ -7,12 +7,7 @@ use proftrace_model::{Id, Nanos, Pid, ProcessId, Recording, Table, ThreadId};
 
 use super::Output;
 use crate::perfetto::schema::{packet, process_tree, tree_process, tree_thread};
-
-/// Numbers that Perfetto cannot hold are replaced with ones from here on, above any that a system gives out.
-const INVENTED: Pid = 1 << 30;
-
-/// The number of the samples of a file without threads.
-pub const UNKNOWN_TID: Pid = INVENTED + ThreadId::UNKNOWN.0 as Pid;
+use crate::perfetto::threads::INVENTED;
 
 /// The numbers under which processes and threads are written.
 pub struct Numbers {

@@ -110,10 +110,16 @@ impl TrackWriter<'_, '_> {
         if let Some(&uuid) = self.uuids.get(&id) {
             return Ok(uuid);
         }
-        let track = &self.recording.trace.tracks[id];
-        let is_main = track.kind == TrackKind::Slices && track.name.is_empty();
-        let uuid = if is_main { self.owner_uuid(track.owner)? } else { self.new_lane(id)? };
-        Ok(*self.uuids.entry(id).or_insert(uuid))
+        // Ancestors are described first, and in a loop, since a file can nest its tracks to any depth.
+        let tracks = &self.recording.trace.tracks;
+        let outwards = std::iter::successors(Some(id), |&id| tracks[id].parent);
+        let undescribed: Vec<_> = outwards.take_while(|id| !self.uuids.contains_key(id)).collect();
+        for id in undescribed.into_iter().rev() {
+            let is_main = tracks[id].kind == TrackKind::Slices && tracks[id].name.is_empty();
+            let uuid = if is_main { self.owner_uuid(tracks[id].owner)? } else { self.new_lane(id)? };
+            self.uuids.insert(id, uuid);
+        }
+        Ok(self.uuids[&id])
     }
 
     /// Viewers show lanes with one parent and name as one row.
