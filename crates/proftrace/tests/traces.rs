@@ -472,7 +472,7 @@ fn a_function_graph_weighs_each_call_by_its_own_time() {
     let scratch = Scratch::new();
     scratch.write("plain", plain.replace('\n', "\r\n"));
     let expected = [
-        ("cat;[cut stack];early", 500),
+        ("cat;[unknown callers];early", 500),
         ("cat;read", 10_750),
         ("cat;read;fget", 1250),
         ("cat;read;schedule", 1_000_068_000),

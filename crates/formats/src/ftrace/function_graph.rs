@@ -14,6 +14,8 @@ use crate::text::{Unreadable, decimal};
 use crate::{Error, Result};
 
 const EVENT: &str = "function-time";
+/// The root of the calls inside one whose entry is missing.
+const UNKNOWN_CALLERS: &str = "[unknown callers]";
 /// The blanks after the last bar, and those that each level of calls adds.
 const INDENT: usize = 2;
 /// The task, the interrupt flags and the duration.
@@ -164,9 +166,11 @@ impl<'a> Reader<'a> {
         let Some(call) = open.pop_if(|call| call.depth == depth) else { return self.stray_ends += 1 };
         credit_caller(open, duration);
 
-        let locations: Vec<_> = [&call].into_iter().chain(open.iter().rev()).map(|call| call.location).collect();
-        let stack =
-            self.stacks.intern(&locations, if open.len() == depth { StackEnd::Given } else { StackEnd::Failed });
+        let mut locations: Vec<_> = [&call].into_iter().chain(open.iter().rev()).map(|call| call.location).collect();
+        if open.len() < depth {
+            locations.push(self.location(UNKNOWN_CALLERS));
+        }
+        let stack = self.stacks.intern(&locations, StackEnd::Given);
         // Durations are printed with seven digits, so the inner ones can add up to more.
         let weight = (duration - call.inner_time).max(0);
         self.samples.push(Sample { thread, cpu, stack, weight, ..Sample::default() });
@@ -203,10 +207,9 @@ impl<'a> Reader<'a> {
             ));
         }
         self.lose(0);
-        let Self { mut recording, stacks: DistinctStacks { stacks, .. }, samples, stray_ends, unfinished, .. } = self;
-        let Recording { profile, strings, problems, .. } = &mut recording;
-        // Stacks keep their ids, because the profile has none yet.
-        stacks.ids().for_each(|id| _ = profile.add_stack(strings, stacks[id].iter().copied(), stacks.end(id)));
+        let Self { mut recording, stacks, samples, stray_ends, unfinished, .. } = self;
+        let Recording { profile, problems, .. } = &mut recording;
+        profile.stacks = stacks.stacks;
         profile.sample_records = samples.len() as i64;
         profile.events.push(Event { name: EVENT.to_owned(), unit: Unit::Nanoseconds, samples, ..Event::default() });
         problems.warn("partial_calls", stray_ends + unfinished, || {
