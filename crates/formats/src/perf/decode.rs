@@ -148,12 +148,7 @@ impl<'p> Decoder<'_, 'p> {
             ..Sample::default()
         };
         if attr.kind == event_type::TRACEPOINT && !fields.raw.is_empty() {
-            self.out.tracepoints.push(RawSample {
-                time: sample.time,
-                cpu: sample.cpu,
-                thread: sample.thread,
-                data: fields.raw,
-            });
+            self.out.tracepoints.push(RawSample { time: sample.time, cpu: sample.cpu, data: fields.raw });
         }
         if fields.read.is_empty() {
             let samples = self.out.samples.entry(event).or_default();

@@ -70,7 +70,7 @@ impl<'a> Merger<'a> {
         readings.extend(
             part.readings.into_iter().map(|reading| CounterReading { sample: renumber(reading.sample), ..reading }),
         );
-        tracepoints.extend(part.tracepoints.into_iter().map(|raw| RawSample { thread: thread(raw.thread), ..raw }));
+        tracepoints.extend(part.tracepoints);
         problems.merge(part.problems);
     }
 

@@ -7,7 +7,7 @@ mod printk;
 mod symbols;
 mod tracing_data;
 
-use proftrace_model::{Nanos, Recording, ThreadId};
+use proftrace_model::{Nanos, Recording};
 
 pub use decoder::Decoder;
 pub use parts::{Interner, Loss, Part, read_parts, warn_of_lost_events};
@@ -21,7 +21,6 @@ const SAMPLES_PER_PART: usize = 1 << 15;
 pub struct RawSample<'a> {
     pub time: Nanos,
     pub cpu: u32,
-    pub thread: ThreadId,
     /// The event's bytes, starting with its common fields.
     pub data: &'a [u8],
 }

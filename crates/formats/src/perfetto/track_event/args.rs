@@ -8,13 +8,21 @@ use crate::perfetto::schema::{annotation, interned, log_message, nested_value, s
 use crate::perfetto::sequence::Interned;
 use crate::protobuf::Fields;
 
-/// Values nested deeper than this are left out.
-const MAX_DEPTH: usize = 16;
+/// Values nested deeper than this, or under a longer key, are left out and counted.
+const MAX_DEPTH: usize = 32;
+const MAX_KEY_BYTES: usize = 512;
+
+#[derive(Clone, Copy)]
+enum Step {
+    Entry(StringId),
+    Item(usize),
+}
 
 pub struct Flattener<'a, 'b> {
     pub interned: &'b mut Interned<'a>,
     pub strings: &'b mut Strings,
     pub args: &'b mut Vec<Arg>,
+    pub skipped_details: &'b mut u64,
 }
 
 impl Flattener<'_, '_> {
@@ -43,20 +51,20 @@ impl Flattener<'_, '_> {
                     let text = self.interned.string(interned::ANNOTATION_STRINGS, field.uint(), self.strings);
                     text.map_or(Value::Null, Value::Text)
                 }
-                _ if depth == MAX_DEPTH => continue,
                 annotation::NESTED => {
                     self.nested(key, field.bytes(), depth + 1);
                     continue;
                 }
                 annotation::ENTRIES | annotation::ITEMS => {
-                    let inner = if number == annotation::ITEMS {
+                    let step = if number == annotation::ITEMS {
                         items += 1;
-                        self.item_key(key, items - 1)
+                        Step::Item(items - 1)
                     } else {
-                        let name = self.name(field.bytes());
-                        self.strings.intern(&format!("{}.{}", &self.strings[key], &self.strings[name]))
+                        Step::Entry(self.name(field.bytes()))
                     };
-                    self.value(inner, field.bytes(), depth + 1);
+                    if let Some(inner) = self.inner_key(key, step, depth) {
+                        self.value(inner, field.bytes(), depth + 1);
+                    }
                     continue;
                 }
                 _ => continue,
@@ -65,8 +73,18 @@ impl Flattener<'_, '_> {
         }
     }
 
-    fn item_key(&mut self, key: StringId, index: usize) -> StringId {
-        self.strings.intern(&format!("{}[{index}]", &self.strings[key]))
+    fn inner_key(&mut self, key: StringId, step: Step, depth: usize) -> Option<StringId> {
+        let key = &self.strings[key];
+        let name_bytes = if let Step::Entry(name) = step { self.strings[name].len() } else { 0 };
+        if depth >= MAX_DEPTH || key.len() + name_bytes > MAX_KEY_BYTES {
+            *self.skipped_details += 1;
+            return None;
+        }
+        let inner = match step {
+            Step::Entry(name) => format!("{key}.{}", &self.strings[name]),
+            Step::Item(index) => format!("{key}[{index}]"),
+        };
+        Some(self.strings.intern(&inner))
     }
 
     /// Reads the form that older writers use for dictionaries and arrays.
@@ -82,14 +100,11 @@ impl Flattener<'_, '_> {
             };
             return self.args.push(Arg { key, value });
         }
-        if depth < MAX_DEPTH {
-            for (name, entry) in each(message, KEYS).zip(each(message, ENTRIES)) {
-                let inner = self.strings.intern(&format!("{}.{}", &self.strings[key], String::from_utf8_lossy(name)));
-                self.nested(inner, entry, depth + 1);
-            }
-            for (index, item) in each(message, ITEMS).enumerate() {
-                let inner = self.item_key(key, index);
-                self.nested(inner, item, depth + 1);
+        let names: Vec<_> = each(message, KEYS).map(|name| Step::Entry(self.strings.intern_bytes(name))).collect();
+        let items = (0..).map(Step::Item).zip(each(message, ITEMS));
+        for (step, inner_message) in names.into_iter().zip(each(message, ENTRIES)).chain(items) {
+            if let Some(inner) = self.inner_key(key, step, depth) {
+                self.nested(inner, inner_message, depth + 1);
             }
         }
     }

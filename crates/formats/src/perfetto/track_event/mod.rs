@@ -113,7 +113,7 @@ impl<'a> TrackEvents<'a> {
     #[inline]
     fn decode(&mut self, message: &'a [u8], state: &mut State<'a>, strings: &mut Strings) -> Option<Event<'a>> {
         use track_event::*;
-        let Self { args, flows, extras: [ints, floats], .. } = self;
+        let Self { args, flows, extras: [ints, floats], skipped_details, .. } = self;
         args.clear();
         flows.clear();
         for (tracks, values) in [&mut *ints, &mut *floats] {
@@ -122,7 +122,7 @@ impl<'a> TrackEvents<'a> {
         }
         let mut event = Event::default();
         let mut name_iid = None;
-        let mut flat = Flattener { interned: &mut state.interned, strings, args };
+        let mut flat = Flattener { interned: &mut state.interned, strings, args, skipped_details };
         let mut fields = Fields::new(message);
         for (number, value) in &mut fields {
             match number {
@@ -164,7 +164,7 @@ impl<'a> TrackEvents<'a> {
                     event.legacy = Field(Some(value));
                     name_iid = name_iid.or(field(value.bytes(), legacy_event::NAME_IID).get(Field::uint));
                 }
-                _ => self.skipped_details += 1,
+                _ => *flat.skipped_details += 1,
             }
         }
         if let Some(iid) = name_iid.filter(|&iid| iid != 0) {
@@ -220,7 +220,7 @@ impl<'a> TrackEvents<'a> {
 
     pub fn finish(self, problems: &mut Problems) {
         problems.note("unread_event_details", self.skipped_details, || {
-            "track events have typed fields, such as Chrome's own, that are not kept as arguments".to_owned()
+            "track events have typed fields, such as Chrome's own, or values nested too deeply, that are not kept as arguments".to_owned()
         });
     }
 }
