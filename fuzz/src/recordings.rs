@@ -4,13 +4,14 @@ use std::io::sink;
 
 use proftrace_formats::perf::dump::{PerfDump, Sections, Syntax, dump_proto};
 use proftrace_formats::{Input, ReadOptions, decode_text};
+use proftrace_report::trace::TraceReport;
 
 use crate::findings::step;
 use crate::outputs::OUTPUTS;
 
 pub use self::{
     read as perf_data, read as pprof, read as folded, read as perf_script, read as ftrace_text, read as systrace_html,
-    read as trace_dat, read as perfetto, read as chrome_json,
+    read as trace_dat, read as chrome_json,
 };
 
 /// A trace with one sample in the Java method `a.b`, in a process that is named after the package `app`.
@@ -30,6 +31,17 @@ pub(crate) fn read_with(bytes: &[u8], options: &ReadOptions) {
     for (_, output) in OUTPUTS {
         step(|| output(&recording, &mut Vec::new()));
     }
+}
+
+/// Compact scheduler events have a second way through the tracker, which must give the same report.
+pub fn perfetto(bytes: &[u8]) {
+    read(bytes);
+    let Ok(input) = Input::from_bytes(bytes.to_vec()) else { return };
+    let [stored, added_up] = [false, true].map(|totals_only| {
+        let recording = proftrace_formats::read(&input, &ReadOptions { totals_only, ..ReadOptions::default() }).ok()?;
+        serde_json::to_string(&TraceReport::new(&recording, usize::MAX)).ok()
+    });
+    assert_eq!(stored, added_up);
 }
 
 pub fn perf_dump(bytes: &[u8]) {

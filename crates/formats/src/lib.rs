@@ -36,6 +36,9 @@ pub struct ReadOptions {
     pub sympaths: Vec<PathBuf>,
     /// Whether each tier that V8 compiled of a function is a function of its own.
     pub jit_tiers: bool,
+    /// Whether the caller needs only totals of the scheduler's events: their counts, and
+    /// [`Recording::scheduler_totals`]. A reader may then leave out their rows and the thread states.
+    pub totals_only: bool,
     pub perfetto: perfetto::Options,
 }
 

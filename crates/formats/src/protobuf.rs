@@ -68,6 +68,16 @@ impl<'a> Value<'a> {
         let mut packed = self.bytes();
         std::iter::from_fn(move || single.take().or_else(|| read_varint(&mut packed)))
     }
+
+    /// Adds [`Value::varints`] to a list, much faster if each takes one byte.
+    #[inline]
+    pub fn append_varints(self, numbers: &mut Vec<u64>) {
+        match self {
+            Self::Bytes(packed) if packed.is_ascii() => numbers.extend(packed.iter().map(|&byte| u64::from(byte))),
+            Self::Bytes(mut packed) => numbers.extend(std::iter::from_fn(|| read_varint(&mut packed))),
+            _ => numbers.extend(self.varints()),
+        }
+    }
 }
 
 /// Iterates over the `(number, value)` pairs of a message. It stops at bytes that are no field; [`Fields::finish`]

@@ -1,9 +1,16 @@
 //! Time, and conversion between the clocks that one recording can mix.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 /// A time or a duration in nanoseconds. Times in a recording are all on its primary clock.
 pub type Nanos = i64;
+
+/// The shortest stretch of time that holds both.
+pub(crate) fn covering(a: Range<Nanos>, b: Range<Nanos>) -> Range<Nanos> {
+    a.start.min(b.start)..a.end.max(b.end)
+}
 
 pub const NANOS_PER_SECOND: Nanos = 1_000_000_000;
 

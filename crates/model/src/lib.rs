@@ -19,6 +19,7 @@ mod tasks;
 pub mod trace;
 mod wall;
 
+use clocks::covering;
 pub use clocks::{Clock, Clocks, NANOS_PER_SECOND, Nanos};
 pub use modules::{Arch, BuildId, Module, ModuleId, ModuleKind, Modules, Placement};
 pub use problems::{Gap, Problem, Problems, Severity};

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use crate::trace::Trace;
-use crate::{Clocks, Nanos, Problems, ProcessId, Profile, Sample, Selection, StringId, Strings, Tasks, ThreadId, Wall};
+use crate::{
+    Clocks, Nanos, Problems, ProcessId, Profile, Sample, Selection, StringId, Strings, Tasks, ThreadId, Wall, covering,
+};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Format {
@@ -83,7 +85,7 @@ impl Recording {
         let sampled =
             timed.filter_map(|event| Some(*event.samples.time.iter().min()?..*event.samples.time.iter().max()?));
         let spans = sampled.chain(self.trace.span()).chain(self.span.take());
-        self.span = spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+        self.span = spans.reduce(covering);
     }
 
     /// Drops what lies outside the selection, so that reports and exports need no filters of their own.

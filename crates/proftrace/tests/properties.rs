@@ -1,6 +1,8 @@
 //! What holds for every file of every format. Random cases are seeded, so each run tries the same ones.
 
 mod common;
+#[path = "properties/compact.rs"]
+mod compact;
 #[path = "properties/damage.rs"]
 mod damage;
 #[cfg(target_os = "linux")]

@@ -3,10 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use proftrace_model::trace::{Owner, TrackKind, UNFINISHED};
+use proftrace_model::trace::{Durations, Owner, TrackKind, UNFINISHED};
 use proftrace_model::{Id, Nanos, ProcessId, Recording, StringId};
-
-use super::Durations;
 
 /// The frames that one process drew on one layer, or on the whole display if the layer is empty.
 #[derive(Clone, Debug)]

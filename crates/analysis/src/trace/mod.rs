@@ -1,19 +1,15 @@
-//! Figures about a trace: what the scheduler did, how CPUs were clocked, and where slices spent their time.
+//! Figures about a trace: how CPUs were clocked, how frames fared, and where slices spent their time.
 
-mod durations;
 mod flame;
 mod graphics;
 mod residency;
-mod scheduling;
 mod slices;
 
 use proftrace_model::{Nanos, Recording};
 
-pub use durations::Durations;
 pub use flame::{SLICE_EVENT, add_slice_event};
 pub use graphics::{FrameStats, GpuStage, JankyFrame, frame_stats, gpu_stages};
 pub use residency::{Residency, residency};
-pub use scheduling::{CpuTime, Scheduling, ThreadTime, Wakeup};
 pub use slices::{SliceStats, marker_window, slice_stats};
 
 /// When the counters and slices that have no end are taken to end.

@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use proftrace_model::trace::{Slices, TrackKind, UNFINISHED, end_time};
+use proftrace_model::trace::{Durations, Slices, TrackKind, UNFINISHED, end_time};
 use proftrace_model::{Id, Nanos, Recording, StringId};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::{Durations, add, trace_end};
+use super::{add, trace_end};
 
 #[derive(Clone, Copy, Debug)]
 pub struct SliceStats {

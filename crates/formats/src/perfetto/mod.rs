@@ -42,7 +42,7 @@ impl Default for Options {
 }
 
 pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
-    read_then(input, |sampler, mut recording| {
+    read_then(input, options, |sampler, mut recording| {
         sampler.finish(&mut recording, options);
         recording.finish_trace();
         recording
@@ -52,10 +52,10 @@ pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
 /// Names a trace's frames from the binaries that `options` lead to, and returns `ModuleSymbols` packets. Appended to
 /// the trace, they make it carry its symbols.
 pub fn symbol_packets(input: &Input, options: &ReadOptions) -> Result<Vec<u8>> {
-    read_then(input, |sampler, mut recording| sampler.symbol_packets(&mut recording, options))
+    read_then(input, options, |sampler, mut recording| sampler.symbol_packets(&mut recording, options))
 }
 
-fn read_then<T>(input: &Input, finish: impl FnOnce(Sampler<'_>, Recording) -> T) -> Result<T> {
+fn read_then<T>(input: &Input, options: &ReadOptions, finish: impl FnOnce(Sampler<'_>, Recording) -> T) -> Result<T> {
     let mut recording = Recording::new(Format::Perfetto);
     let expanded;
     let (mut file, mut survey) = (&**input, Survey::new(input));
@@ -67,6 +67,6 @@ fn read_then<T>(input: &Input, finish: impl FnOnce(Sampler<'_>, Recording) -> T)
     if survey.packet_count == 0 {
         return Err(Error::malformed("it is a Perfetto trace without one whole packet; copy the file again"));
     }
-    let sampler = reader::read(file, survey, input, &mut recording);
+    let sampler = reader::read(file, survey, input, options.totals_only, &mut recording);
     Ok(finish(sampler, recording))
 }

@@ -80,11 +80,16 @@ impl<'a> Survey<'a> {
 }
 
 /// Reads everything but the names of the samples' frames, which the returned sampler still has to give.
-pub fn read<'a>(file: &'a [u8], survey: Survey<'a>, input: &Input, recording: &mut Recording) -> Sampler<'a> {
+pub fn read<'a>(
+    file: &'a [u8],
+    survey: Survey<'a>,
+    input: &Input,
+    totals_only: bool,
+    recording: &mut Recording,
+) -> Sampler<'a> {
     let clocks = GlobalClocks::new(&survey.snapshots);
     recording.problems.merge(survey.problems);
-    survey.bundles.read(file, input, &clocks, recording);
-    recording.track_kernel_events();
+    survey.bundles.read(file, input, &clocks, totals_only, recording);
 
     let mut reader = Reader { clocks, track_events: TrackEvents::new(survey.descriptors), ..Reader::default() };
     let mut sequences: HashMap<u32, Sequence<'a>, FxBuildHasher> = HashMap::default();

@@ -1,7 +1,7 @@
 //! The values of one field of one kind of kernel event, in the narrowest type that holds them all exactly.
 
 use super::Value;
-use crate::{Id, StringId};
+use crate::StringId;
 
 /// A column may be shorter than its table: rows past its end are [`Value::Null`].
 #[derive(Clone, Debug)]
@@ -102,19 +102,19 @@ impl Column {
         self.set_any(row, value);
     }
 
-    /// Adds the values of a part that starts at `first_row` and has its own strings.
-    pub(super) fn append(&mut self, first_row: usize, part: &Self, strings: &[StringId]) {
+    /// Adds the values of a part that starts at `first_row`. `rename` gives the id that each of its strings has here.
+    pub(super) fn append(&mut self, first_row: usize, part: &Self, rename: impl Fn(StringId) -> StringId) {
         let adjacent = self.len() == first_row;
         match (&mut *self, part) {
             (Self::I32(values), Self::I32(more)) if adjacent => values.extend_from_slice(more),
             (Self::I64(values), Self::I64(more)) if adjacent => values.extend_from_slice(more),
             (Self::U64(values), Self::U64(more)) if adjacent => values.extend_from_slice(more),
             (Self::Text(values), Self::Text(more)) if adjacent => {
-                values.extend(more.iter().map(|text| strings[text.index()]));
+                values.extend(more.iter().map(|&text| rename(text)));
             }
             _ => {
                 for (row, value) in (first_row..).zip(part.iter()) {
-                    self.set(row, value.text().map_or(value, |text| Value::Text(strings[text.index()])));
+                    self.set(row, value.text().map_or(value, |text| Value::Text(rename(text))));
                 }
             }
         }

@@ -1,12 +1,13 @@
 //! Kernel trace events: a table of typed columns for each kind of event, and one list that orders them all.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{Column, Value};
-use crate::{Id, Nanos, StringId, Strings, Table, ThreadId, define_id};
+use crate::{Id, Nanos, StringId, Strings, Table, ThreadId, covering, define_id};
 
 /// A thread or process number that the file does not give.
 pub const NO_TID: i32 = -1;
@@ -132,7 +133,7 @@ impl EventTable {
         self.flags.push(header.flags);
     }
 
-    fn append(&mut self, pieces: &[Piece<'_>]) {
+    pub(super) fn append(&mut self, pieces: &[Piece<'_>]) {
         for field in pieces.iter().flat_map(|piece| &piece.table.fields) {
             self.field(&field.name);
         }
@@ -140,18 +141,19 @@ impl EventTable {
         let append_field = |field: &mut Field| {
             for piece in pieces {
                 if let Some(column) = piece.table.column(&field.name) {
-                    field.values.append(piece.first_row, column, piece.strings);
+                    field.values.append(piece.first_row, column, |text| piece.string(text));
                 }
             }
         };
-        let append_header = |&Piece { table, first_row, strings }: &Piece<'_>| {
+        let append_header = |piece: &Piece<'_>| {
+            let Piece { table, first_row, .. } = *piece;
             if !table.tgid.is_empty() {
                 self.tgid.resize(first_row, NO_TID);
                 self.tgid.extend_from_slice(&table.tgid);
             }
             if !table.comm.is_empty() {
                 self.comm.resize(first_row, StringId::EMPTY);
-                self.comm.extend(table.comm.iter().map(|comm| strings[comm.index()]));
+                self.comm.extend(table.comm.iter().map(|&comm| piece.string(comm)));
             }
             self.time.extend_from_slice(&table.time);
             self.cpu.extend_from_slice(&table.cpu);
@@ -171,11 +173,18 @@ pub struct KernelPart {
 }
 
 /// One part's rows on their way into a table.
-struct Piece<'a> {
-    table: &'a EventTable,
-    first_row: usize,
-    /// The recording's id for each of the part's strings.
-    strings: &'a [StringId],
+pub(super) struct Piece<'a> {
+    pub table: &'a EventTable,
+    pub first_row: usize,
+    /// The recording's id for each of the part's strings, if it has its own.
+    pub strings: Option<&'a [StringId]>,
+}
+
+impl Piece<'_> {
+    #[inline(always)]
+    fn string(&self, text: StringId) -> StringId {
+        self.strings.map_or(text, |strings| strings[text.index()])
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -185,6 +194,9 @@ pub struct KernelEvents {
     /// Every event: in the order of the file while reading, and once tracked in the order of time, ties as in the file.
     pub order: Vec<EventRef>,
     by_name: FxHashMap<String, KindId>,
+    /// Of the events that were added up instead of stored.
+    pub(super) unstored_counts: Vec<(&'static str, u64)>,
+    pub(super) unstored_span: Option<Range<Nanos>>,
 }
 
 impl KernelEvents {
@@ -217,8 +229,18 @@ impl KernelEvents {
 
     /// How many events of each name there are.
     pub fn counts(&self) -> BTreeMap<String, u64> {
-        let tables = self.tables.iter().filter(|table| !table.is_empty());
-        tables.map(|table| (table.name.clone(), table.len() as u64)).collect()
+        let stored = self.tables.iter().map(|table| (&*table.name, table.len() as u64));
+        let mut counts = BTreeMap::new();
+        for (name, count) in stored.chain(self.unstored_counts.iter().copied()).filter(|&(_, count)| count > 0) {
+            *counts.entry(name.to_owned()).or_default() += count;
+        }
+        counts
+    }
+
+    /// From the first event to the last, once they are tracked.
+    pub(super) fn span(&self) -> Option<Range<Nanos>> {
+        let stored = self.order.first().zip(self.order.last()).map(|(&first, &last)| self.time(first)..self.time(last));
+        stored.into_iter().chain(self.unstored_span.clone()).reduce(covering)
     }
 
     /// Adds parts in the order given. Pass a few megabytes at a time, so that no event is held twice for long.
@@ -233,7 +255,7 @@ impl KernelEvents {
                 pieces.resize_with(self.tables.len(), Vec::new);
                 let earlier = pieces[kind.index()].last();
                 let first_row = earlier.map_or(self.tables[kind].len(), |piece| piece.first_row + piece.table.len());
-                pieces[kind.index()].push(Piece { table, first_row, strings });
+                pieces[kind.index()].push(Piece { table, first_row, strings: Some(strings) });
                 EventRef { kind, row: first_row as u32 }
             };
             first_events.push(part.events.tables.iter().map(place).collect::<Table<KindId, _>>());

@@ -9,14 +9,18 @@
 
 mod builder;
 mod column;
+mod compact;
+mod durations;
 mod kernel;
 mod markers;
 mod merge;
 mod narrow;
+mod roles;
 mod scheduler;
 mod tables;
 mod task_state;
 mod threads;
+mod totals;
 mod tracker;
 mod tracks;
 mod values;
@@ -25,6 +29,8 @@ use std::ops::Range;
 
 pub use builder::{FlowAnchor, FlowStep, SliceLabel};
 pub use column::Column;
+pub use compact::CompactEvent;
+pub use durations::{DurationSet, Durations};
 pub use kernel::{
     EventHeader, EventRef, EventTable, FLAG_HARD_IRQ, FLAG_SOFT_IRQ, Field, KernelEvents, KernelPart, KindId, NO_TID,
 };
@@ -33,10 +39,11 @@ pub use tables::{
     Counter, Counters, DisplayFrame, Flow, Log, Slice, SliceId, Slices, StateSpan, ThreadStates, UNFINISHED, end_time,
 };
 pub use task_state::TaskState;
+pub use totals::{CpuTime, SchedulerTotals, ThreadTime, Wakeup};
 pub use tracks::{CPU_FREQUENCY, CPU_IDLE, Owner, Track, TrackId, TrackKind, Tracks};
 pub use values::{Arg, ArgSetId, Args, Value};
 
-use crate::{Id, Nanos, Recording};
+use crate::{Id, Nanos, Recording, covering};
 
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
@@ -72,7 +79,6 @@ impl Recording {
     /// and their gaps are in, if their threads are needed before [`Recording::finish_trace`].
     pub fn track_kernel_events(&mut self) {
         if !std::mem::replace(&mut self.trace.tracked, true) {
-            self.trace.kernel.sort();
             tracker::track(self);
         }
     }
@@ -93,20 +99,17 @@ impl Recording {
 
 impl Trace {
     pub fn is_empty(&self) -> bool {
-        let has_events = !self.kernel.order.is_empty() || !self.lead_in.order.is_empty();
+        let has_events = self.kernel.span().is_some() || !self.lead_in.order.is_empty();
         !has_events && self.slices.is_empty() && self.counters.is_empty() && self.logs.is_empty()
     }
 
     /// From the first event to the last.
     pub fn span(&self) -> Option<Range<Nanos>> {
-        let order = &self.kernel.order;
-        let kernel = order.first().into_iter().chain(order.last()).map(|&event| self.kernel.time(event));
         let counters = self.counters.time.first().into_iter().chain(self.counters.time.last()).copied();
         let logs = self.logs.first().into_iter().chain(self.logs.last()).map(|log| log.time);
         let slices = self.slices.time.iter().zip(&self.slices.duration);
         let slices = slices.map(|(&time, &duration)| time..end_time(time, duration, time));
-        let spans = kernel.chain(counters).chain(logs).map(|time| time..time).chain(slices);
-        spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+        counters.chain(logs).map(|time| time..time).chain(slices).chain(self.kernel.span()).reduce(covering)
     }
 
     /// One track's slices by time, with parents before their children.

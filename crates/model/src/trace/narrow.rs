@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::tracker::Role;
+use super::roles::Role;
 use super::{
     Counter, DisplayFrame, EventRef, Flow, Owner, Slice, SliceId, Slices, StateSpan, TaskState, ThreadStates, Trace,
     TrackId, UNFINISHED, end_time,

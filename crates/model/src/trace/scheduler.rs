@@ -5,10 +5,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::tracker::{MAX_CPUS, Role};
+use super::roles::Role;
+use super::tracker::MAX_CPUS;
 use super::{
-    Column, EventTable, FLAG_HARD_IRQ, FLAG_SOFT_IRQ, KernelEvents, StateSpan, TaskState, ThreadStates, Trace,
-    UNFINISHED, Value,
+    EventTable, FLAG_HARD_IRQ, FLAG_SOFT_IRQ, SchedulerTotals, StateSpan, TaskState, ThreadStates, Trace, UNFINISHED,
 };
 use crate::{Gap, Id, NO_CPU, Nanos, Recording, StringId, Tasks, ThreadId};
 
@@ -25,6 +25,8 @@ pub(super) struct Schedule {
     pub gaps: Vec<Gap>,
     /// Replaces the replay once the events that it needs have been cut away.
     pub narrowed: Option<ThreadStates>,
+    /// Replaces the replay if the events that it needs were added up instead of stored.
+    pub totals: Option<SchedulerTotals>,
 }
 
 impl Recording {
@@ -59,7 +61,14 @@ impl Trace {
                         visit(span);
                     }
                 };
-                Replay::new(&self.schedule.gaps, tasks, visit).run(&self.kernel, &self.schedule.end_states);
+                let mut replay = Replay::new(&self.schedule.gaps, visit);
+                replay.meet_threads(tasks);
+                let roles: Vec<_> = self.kernel.tables.iter().map(Role::of).collect();
+                for event in &self.kernel.order {
+                    let (role, table) = (&roles[event.kind.index()], &self.kernel.tables[event.kind]);
+                    replay.follow(role, table, event.row as usize, &self.schedule.end_states, tasks);
+                }
+                _ = replay.finish();
             }
         }
     }
@@ -78,6 +87,7 @@ impl Losses {
     }
 
     /// The start of the first loss that is not over at that time.
+    #[inline(always)]
     fn next(&self, time: Nanos) -> Nanos {
         self.0.get(self.0.partition_point(|loss| loss.1 <= time)).map_or(Nanos::MAX, |loss| loss.0)
     }
@@ -111,62 +121,106 @@ struct Run {
     priority: i32,
 }
 
-struct Replay<'a, Visit> {
-    tasks: &'a Tasks,
+/// When an event happened and where, the thread that was on the CPU, and the one that it switches to or wakes.
+#[derive(Clone, Copy)]
+pub(super) struct Step {
+    pub time: Nanos,
+    pub cpu: u32,
+    pub thread: ThreadId,
+    pub subject: ThreadId,
+}
+
+/// Where the replay's spans go.
+pub(super) trait Spans {
+    /// Called for each thread, in order, before any of its spans.
+    fn meet_thread(&mut self, _is_idle: bool) {}
+    fn add(&mut self, span: StateSpan);
+}
+
+impl<Visit: FnMut(StateSpan)> Spans for Visit {
+    #[inline(always)]
+    fn add(&mut self, span: StateSpan) {
+        self(span);
+    }
+}
+
+pub(super) struct Replay<Out> {
     threads: Vec<ThreadNow>,
     cpus: Vec<Option<Run>>,
+    /// The time of the first switch.
+    start: Nanos,
     any_losses: Losses,
     /// Under `None`, those of all CPUs at once.
     cpu_losses: FxHashMap<Option<u32>, Losses>,
-    visit: Visit,
+    pub out: Out,
 }
 
-impl<'a, Visit: FnMut(StateSpan)> Replay<'a, Visit> {
-    fn new(gaps: &[Gap], tasks: &'a Tasks, visit: Visit) -> Self {
-        let threads =
-            tasks.threads.iter().map(|thread| ThreadNow { is_idle_thread: thread.tid == 0, ..<_>::default() });
+impl<Out: Spans> Replay<Out> {
+    pub fn new(gaps: &[Gap], out: Out) -> Self {
         let (mut any_losses, mut cpu_losses) = (Losses::default(), FxHashMap::<_, Losses>::default());
         for gap in gaps {
             any_losses.add(gap);
             cpu_losses.entry(gap.cpu).or_default().add(gap);
         }
-        Self { tasks, threads: threads.collect(), cpus: vec![None; MAX_CPUS], any_losses, cpu_losses, visit }
+        Self { threads: Vec::new(), cpus: vec![None; MAX_CPUS], start: Nanos::MAX, any_losses, cpu_losses, out }
     }
 
-    fn run(mut self, events: &KernelEvents, end_states: &[TaskState]) {
-        let absent = Column::default();
-        let roles: Vec<_> = events.tables.iter().map(Role::of).collect();
-        let priorities = events.table("sched_switch").and_then(|table| table.column("next_prio")).unwrap_or(&absent);
-        for event in &events.order {
-            let (table, row) = (&events.tables[event.kind], event.row as usize);
-            match roles[event.kind.index()] {
-                Role::Switch { .. } => self.switch(table, row, end_states[row], priorities.get(row)),
-                Role::Wake { .. } => self.wake(table, row),
-                Role::BlockedReason { io_wait, caller, .. } => {
-                    let thread = &mut self.threads[table.subject[row].index()];
-                    thread.io_wait = io_wait.get(table, row).int().is_some_and(|flag| flag != 0);
-                    thread.blocked_function = caller.get(table, row).text().unwrap_or_default();
-                }
-                _ => {}
-            }
+    /// Must be called before a step whose threads are new.
+    #[inline(always)]
+    pub fn meet_threads(&mut self, tasks: &Tasks) {
+        while let Some(thread) = tasks.threads.get(self.threads.len()) {
+            self.threads.push(ThreadNow { is_idle_thread: thread.tid == 0, ..ThreadNow::default() });
+            self.out.meet_thread(thread.tid == 0);
         }
+    }
+
+    /// Takes a stored event that the tracker has followed.
+    #[inline(always)]
+    pub fn follow(&mut self, role: &Role, table: &EventTable, row: usize, end_states: &[TaskState], tasks: &Tasks) {
+        let step = || Step {
+            time: table.time[row],
+            cpu: table.cpu[row],
+            thread: table.thread[row],
+            subject: table.subject[row],
+        };
+        match *role {
+            Role::Switch { next, .. } => {
+                self.switch(step(), end_states[row], next.priority(table, row).unwrap_or(0), tasks);
+            }
+            Role::Wake { .. } => self.wake(step(), table.flags[row]),
+            Role::BlockedReason { io_wait, caller, .. } => {
+                let thread = &mut self.threads[table.subject[row].index()];
+                thread.io_wait = io_wait.get(table, row).int().is_some_and(|flag| flag != 0);
+                thread.blocked_function = caller.text(table, row);
+            }
+            _ => {}
+        }
+    }
+
+    /// Reports the states that have no end.
+    pub fn finish(mut self) -> Out {
         for cpu in 0..self.cpus.len() {
             if let Some(run) = self.cpus[cpu] {
                 self.report_run(run, cpu as u32, Nanos::MAX, TaskState::Unknown);
             }
         }
-        self.tasks.threads.ids().for_each(|thread| self.end_wait(thread, Nanos::MAX, TaskState::Unknown));
+        for thread in 0..self.threads.len() {
+            self.end_wait(ThreadId::from_index(thread), Nanos::MAX, TaskState::Unknown);
+        }
+        self.out
     }
 
-    #[inline]
-    fn switch(&mut self, table: &EventTable, row: usize, end_state: TaskState, priority: Value) {
-        let (time, cpu, previous, next) = (table.time[row], table.cpu[row], table.thread[row], table.subject[row]);
+    #[inline(always)]
+    pub fn switch(&mut self, step: Step, end_state: TaskState, priority: i32, tasks: &Tasks) {
+        let Step { time, cpu, thread: previous, subject: next } = step;
         let Some(slot) = self.cpus.get_mut(cpu as usize) else { return };
-        let run = Run { thread: next, since: time, last_seen: time, priority: priority.int().unwrap_or(0) as i32 };
+        let run = Run { thread: next, since: time, last_seen: time, priority };
         match slot.replace(run) {
+            // The switches that set the state at a cut all have the first time, and are no runs of their own.
+            Some(run) if run.thread == previous && time == self.start => {}
             Some(run) if run.thread == previous => self.report_run(run, cpu, time, end_state),
-            Some(run) => self.end_run_of_another(run, cpu, previous, time, end_state),
-            None => {}
+            Some(run) => self.end_run_of_another(run, step, end_state, tasks),
+            None => self.start = self.start.min(time),
         }
         if self.threads[previous.index()].state != TaskState::Running {
             // Its way onto the CPU is missing, so nothing tells when its last known state ended.
@@ -197,15 +251,16 @@ impl<'a, Visit: FnMut(StateSpan)> Replay<'a, Visit> {
 
     /// Handles a switch away from another thread than the one that was last switched to.
     #[cold]
-    fn end_run_of_another(&mut self, run: Run, cpu: u32, previous: ThreadId, time: Nanos, end_state: TaskState) {
-        let (before, after) = (&self.tasks.threads[run.thread], &self.tasks.threads[previous]);
+    fn end_run_of_another(&mut self, run: Run, step: Step, end_state: TaskState, tasks: &Tasks) {
+        let Step { time, cpu, thread: previous, .. } = step;
+        let (before, after) = (&tasks.threads[run.thread], &tasks.threads[previous]);
         match after.start.filter(|start| before.tid == after.tid && (run.since..=time).contains(start)) {
             // It ran another program, which gave it a new key.
             Some(exec) => {
                 self.report_run(run, cpu, exec, TaskState::Dead);
                 self.report_run(Run { thread: previous, since: exec, ..run }, cpu, time, end_state);
             }
-            // The switches that set the state at a cut all have one time, and are no runs of their own.
+            // No time is in doubt between switches at one instant.
             None if run.since == time => {}
             None => self.report_run(run, cpu, run.last_seen, TaskState::Unknown),
         }
@@ -221,15 +276,14 @@ impl<'a, Visit: FnMut(StateSpan)> Replay<'a, Visit> {
         *now = ThreadNow { is_idle_thread: now.is_idle_thread, ..ThreadNow::default() };
     }
 
-    #[inline]
-    fn wake(&mut self, table: &EventTable, row: usize) {
-        let (time, waker, woken) = (table.time[row], table.thread[row], table.subject[row]);
-        if let Some(Some(run)) = self.cpus.get_mut(table.cpu[row] as usize)
+    #[inline(always)]
+    pub fn wake(&mut self, Step { time, cpu, thread: waker, subject: woken }: Step, flags: u8) {
+        if let Some(Some(run)) = self.cpus.get_mut(cpu as usize)
             && run.thread == waker
         {
             run.last_seen = time;
         }
-        let wake = Some(Wake { waker, by_interrupt: table.flags[row] & (FLAG_HARD_IRQ | FLAG_SOFT_IRQ) != 0 });
+        let wake = Some(Wake { waker, by_interrupt: flags & (FLAG_HARD_IRQ | FLAG_SOFT_IRQ) != 0 });
         let thread = self.threads[woken.index()];
         if thread.is_idle_thread || woken == ThreadId::UNKNOWN {
             return;
@@ -298,7 +352,7 @@ impl<'a, Visit: FnMut(StateSpan)> Replay<'a, Visit> {
         } else if end != Nanos::MAX {
             span.duration = end.saturating_sub(span.time);
         }
-        (self.visit)(span);
+        self.out.add(span);
     }
 }
 

@@ -46,14 +46,14 @@ impl<'a> Threads<'a> {
     }
 
     /// Must be called with each event's time before its threads are looked up.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, time: Nanos) {
         while let Some((_, tid)) = self.handovers.pop_if(|handover| handover.0 <= time) {
             self.remember(tid as i32, ThreadId::UNKNOWN);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, tid: i32, time: Nanos) -> ThreadId {
         match self.current.get(tid as usize) {
             Some(&thread) if thread != 0 => ThreadId(thread),
@@ -131,7 +131,7 @@ impl<'a> Threads<'a> {
     }
 
     /// The thread that an event's fields give the number and name of.
-    #[inline]
+    #[inline(always)]
     pub fn named(&mut self, tid: i32, name: StringId, time: Nanos) -> ThreadId {
         let thread = self.get(tid, time);
         if tid > 0 && !name.is_empty() {

@@ -1,12 +1,13 @@
-//! Gives kernel events their meaning, by event and field name, whatever format they came from.
+//! Follows kernel events in the order of time, to find their threads and derive slices and counters from them.
 
 use super::markers::{Markers, clock_reading};
 use super::merge::filled;
+use super::roles::{Role, Slot, Task};
 use super::threads::Threads;
 use super::{
-    CPU_FREQUENCY, CPU_IDLE, EventHeader, EventTable, NO_TID, Owner, TaskState, Trace, Track, TrackId, TrackKind, Value,
+    EventHeader, EventRef, EventTable, KernelEvents, NO_TID, Owner, TaskState, Trace, Track, TrackId, TrackKind, Value,
 };
-use crate::{Clocks, Id, Nanos, Recording, StringId, Strings, ThreadId};
+use crate::{Clocks, Gap, Id, Nanos, Problems, Recording, StringId, Strings, ThreadId};
 
 /// The most CPUs that Linux supports. Events on others are kept, but not replayed.
 pub(super) const MAX_CPUS: usize = 8192;
@@ -16,142 +17,6 @@ const FLAG_BEGIN: i64 = 1;
 const FLAG_COUNTER: i64 = 4;
 const CLONE_THREAD: i64 = 0x10000;
 
-/// A field that an event may lack.
-#[derive(Clone, Copy)]
-pub(super) struct Slot(Option<u32>);
-
-impl Slot {
-    #[inline(always)]
-    pub fn get(self, table: &EventTable, row: usize) -> Value {
-        self.0.map_or(Value::Null, |field| table.fields[field as usize].values.get(row))
-    }
-
-    #[inline(always)]
-    fn tid(self, table: &EventTable, row: usize) -> i32 {
-        self.get(table, row).int().and_then(|tid| tid.try_into().ok()).unwrap_or(NO_TID)
-    }
-
-    #[inline(always)]
-    fn text(self, table: &EventTable, row: usize) -> StringId {
-        self.get(table, row).text().unwrap_or_default()
-    }
-
-    #[inline]
-    fn set(self, table: &mut EventTable, row: usize, value: Value) {
-        if let Some(field) = self.0 {
-            table.fields[field as usize].values.set(row, value);
-        }
-    }
-}
-
-/// The fields in which an event gives a task.
-#[derive(Clone, Copy)]
-pub(super) struct TaskSlots {
-    pid: Slot,
-    comm: Slot,
-    priority: Slot,
-}
-
-/// What a kind of event means, and the fields that say it.
-#[derive(Clone, Copy)]
-pub(super) enum Role {
-    Switch {
-        previous: TaskSlots,
-        state: Slot,
-        next: TaskSlots,
-    },
-    Wake {
-        task: TaskSlots,
-    },
-    BlockedReason {
-        pid: Slot,
-        io_wait: Slot,
-        caller: Slot,
-    },
-    Fork {
-        pid: Slot,
-        comm: Slot,
-        clone_flags: Slot,
-    },
-    Name {
-        pid: Slot,
-        comm: Slot,
-    },
-    CpuCounter {
-        name: &'static str,
-        cpu: Slot,
-        value: Slot,
-    },
-    /// A counter for each value of the field `name`, such as the rate of each clock.
-    NamedCounter {
-        name: Slot,
-        suffix: &'static str,
-        value: Slot,
-    },
-    GpuFrequency {
-        gpu: Slot,
-        value: Slot,
-    },
-    GpuMemory {
-        gpu: Slot,
-        pid: Slot,
-        value: Slot,
-    },
-    Marker {
-        text: Slot,
-    },
-    /// Display and GPU drivers write markers as events of their own.
-    DriverMarker {
-        pid: Slot,
-        letter: Slot,
-        flag: Slot,
-        name: Slot,
-        value: Slot,
-    },
-    Other,
-}
-
-impl Role {
-    pub fn of(table: &EventTable) -> Self {
-        let any = |names: &[&str]| Slot(names.iter().find_map(|name| table.find_field(name)).map(|field| field as u32));
-        let slot = |name: &str| any(&[name]);
-        let task = |prefix: &str| {
-            let [pid, comm, priority] = ["pid", "comm", "prio"].map(|name| slot(&format!("{prefix}{name}")));
-            TaskSlots { pid, comm, priority }
-        };
-        match &*table.name {
-            "sched_switch" => Self::Switch { previous: task("prev_"), state: slot("prev_state"), next: task("next_") },
-            "sched_waking" | "sched_wakeup" | "sched_wakeup_new" => Self::Wake { task: task("") },
-            "sched_blocked_reason" => {
-                Self::BlockedReason { pid: slot("pid"), io_wait: any(&["io_wait", "iowait"]), caller: slot("caller") }
-            }
-            "task_newtask" => Self::Fork { pid: slot("pid"), comm: slot("comm"), clone_flags: slot("clone_flags") },
-            "sched_process_fork" => {
-                Self::Fork { pid: slot("child_pid"), comm: slot("child_comm"), clone_flags: Slot(None) }
-            }
-            "task_rename" => Self::Name { pid: slot("pid"), comm: slot("newcomm") },
-            "sched_process_exit" => Self::Name { pid: slot("pid"), comm: slot("comm") },
-            "cpu_frequency" => Self::CpuCounter { name: CPU_FREQUENCY, cpu: slot("cpu_id"), value: slot("state") },
-            "cpu_idle" => Self::CpuCounter { name: CPU_IDLE, cpu: slot("cpu_id"), value: slot("state") },
-            "clock_set_rate" => Self::NamedCounter { name: slot("name"), suffix: "Frequency", value: slot("state") },
-            "thermal_temperature" => {
-                Self::NamedCounter { name: slot("thermal_zone"), suffix: "Temperature", value: slot("temp") }
-            }
-            "gpu_frequency" => Self::GpuFrequency { gpu: slot("gpu_id"), value: slot("state") },
-            "gpu_mem_total" => Self::GpuMemory { gpu: slot("gpu_id"), pid: slot("pid"), value: slot("size") },
-            "print" | "bprint" | "bputs" => Self::Marker { text: slot("buf") },
-            name if name == "zero" || name.ends_with("tracing_mark_write") => Self::DriverMarker {
-                pid: slot("pid"),
-                letter: any(&["type", "trace_type"]),
-                flag: any(&["trace_begin", "flag"]),
-                name: any(&["name", "trace_name", "func_name"]),
-                value: slot("value"),
-            },
-            _ => Self::Other,
-        }
-    }
-}
-
 /// The positions, in the order of time, of the events that the tracker's rows came from.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Origins {
@@ -159,80 +24,103 @@ pub(super) struct Origins {
     pub counters: Vec<(TrackId, u32)>,
 }
 
-/// What a CPU's last `sched_switch` put on it.
-#[derive(Clone, Copy)]
-struct OnCpu {
-    since: Nanos,
-    tid: i32,
-    comm: StringId,
-    priority: Value,
+/// The stored events, taken out of the trace while the tracker adds to the rest of it.
+pub(super) struct Stored {
+    pub events: KernelEvents,
+    pub roles: Vec<Role>,
 }
 
-struct Tracker<'a> {
+pub(super) struct Tracker<'a> {
     trace: &'a mut Trace,
     strings: &'a mut Strings,
     clocks: &'a mut Clocks,
-    threads: Threads<'a>,
+    problems: &'a mut Problems,
+    pub threads: Threads<'a>,
     markers: Markers,
-    cpus: Vec<Option<OnCpu>>,
-    modern_states: bool,
+    /// What each CPU's last `sched_switch` put on it, and when.
+    cpus: Vec<Option<(Task, Nanos)>>,
+    /// The latest first.
+    coming_gaps: Vec<Gap>,
+    /// Whether `prev_state` is numbered as since Linux 4.14.
+    pub modern_states: bool,
     unexplained_switches: u64,
+    first_slice: usize,
 }
 
 pub(super) fn track(recording: &mut Recording) {
-    let Recording { trace, strings, tasks, clocks, problems, .. } = recording;
-    if trace.kernel.order.is_empty() {
-        return;
+    if !recording.trace.kernel.order.is_empty() {
+        let (mut tracker, mut stored) = Tracker::start(recording);
+        (0..stored.events.order.len()).for_each(|position| _ = tracker.follow(&mut stored, position));
+        tracker.finish(stored);
     }
-    let mut events = std::mem::take(&mut trace.kernel);
-    let roles: Vec<_> = events.tables.iter().map(Role::of).collect();
-    for (table, role) in events.tables.iter_mut().zip(&roles) {
-        table.thread = filled(ThreadId::UNKNOWN, table.len());
-        if matches!(role, Role::Switch { .. } | Role::Wake { .. } | Role::BlockedReason { .. }) {
-            table.subject = filled(ThreadId::UNKNOWN, table.len());
-        }
-    }
-    let switches = events.table("sched_switch");
-    let states = switches.and_then(|table| table.column("prev_state"));
-    let modern_states = states.is_some_and(|states| states.iter().filter_map(Value::int).any(TaskState::is_modern));
-    trace.schedule.end_states = vec![TaskState::Unknown; switches.map_or(0, EventTable::len)];
-    let mut gaps = problems.gaps.clone();
-    gaps.sort_by_key(|gap| gap.start);
-    let first_slice = trace.slices.len();
-
-    let threads = Threads::new(tasks, strings);
-    let (markers, cpus) = (Markers::default(), vec![None; MAX_CPUS]);
-    let mut tracker =
-        Tracker { trace, strings, clocks, threads, markers, cpus, modern_states, unexplained_switches: 0 };
-    let mut coming_gaps = gaps.iter().peekable();
-    for (position, event) in events.order.iter().enumerate() {
-        let (table, row) = (&mut events.tables[event.kind], event.row as usize);
-        while let Some(gap) = coming_gaps.next_if(|gap| gap.start < table.time[row]) {
-            tracker.lose(gap.cpu, gap.start);
-        }
-        tracker.follow(&roles[event.kind.index()], table, row, position as u32);
-    }
-    tracker.threads.adopt_main_threads();
-    tracker.threads.restore_long_names(tracker.strings);
-    problems.warn("missing_switches", tracker.unexplained_switches, || {
-        "threads left a CPU that they were not seen to enter, so the time before is not counted; \
-         record sched_switch on all CPUs, without a filter"
-            .to_owned()
-    });
-    tracker.markers.count_problems(problems);
-    let schedule = &mut tracker.trace.schedule;
-    schedule.filtered = tracker.unexplained_switches * FILTERED_ONE_IN > schedule.end_states.len() as u64;
-
-    trace.kernel_slices = first_slice..trace.slices.len();
-    let mut is_used = vec![false; trace.tracks.len()];
-    trace.origins.counters.iter().for_each(|(track, _)| is_used[track.index()] = true);
-    trace.kernel_counter_tracks = trace.tracks.ids().filter(|track| is_used[track.index()]).collect();
-    trace.schedule.gaps = gaps;
-    trace.schedule.end = events.order.last().map_or(0, |&event| events.time(event));
-    trace.kernel = events;
 }
 
-impl Tracker<'_> {
+impl<'a> Tracker<'a> {
+    pub fn start(recording: &'a mut Recording) -> (Self, Stored) {
+        let Recording { trace, strings, tasks, clocks, problems, .. } = recording;
+        let mut events = std::mem::take(&mut trace.kernel);
+        events.sort();
+        let roles: Vec<_> = events.tables.iter().map(Role::of).collect();
+        for (table, role) in events.tables.iter_mut().zip(&roles) {
+            table.thread = filled(ThreadId::UNKNOWN, table.len());
+            if matches!(role, Role::Switch { .. } | Role::Wake { .. } | Role::BlockedReason { .. }) {
+                table.subject = filled(ThreadId::UNKNOWN, table.len());
+            }
+        }
+        let switches = events.table("sched_switch");
+        let states = switches.and_then(|table| table.column("prev_state"));
+        trace.schedule.end_states = vec![TaskState::Unknown; switches.map_or(0, EventTable::len)];
+        trace.schedule.gaps = problems.gaps.clone();
+        trace.schedule.gaps.sort_by_key(|gap| gap.start);
+        let tracker = Self {
+            threads: Threads::new(tasks, strings),
+            markers: Markers::default(),
+            cpus: vec![None; MAX_CPUS],
+            coming_gaps: trace.schedule.gaps.iter().rev().copied().collect(),
+            modern_states: states.is_some_and(|states| states.iter().filter_map(Value::int).any(TaskState::is_modern)),
+            unexplained_switches: 0,
+            first_slice: trace.slices.len(),
+            trace,
+            strings,
+            clocks,
+            problems,
+        };
+        (tracker, Stored { events, roles })
+    }
+
+    pub fn gaps(&self) -> &[Gap] {
+        &self.trace.schedule.gaps
+    }
+
+    pub fn finish(self, Stored { events, .. }: Stored) {
+        let Self { trace, strings, problems, mut threads, markers, unexplained_switches, first_slice, .. } = self;
+        threads.adopt_main_threads();
+        threads.restore_long_names(strings);
+        problems.warn("missing_switches", unexplained_switches, || {
+            "threads left a CPU that they were not seen to enter, so the time before is not counted; \
+             record sched_switch on all CPUs, without a filter"
+                .to_owned()
+        });
+        markers.count_problems(problems);
+        trace.schedule.filtered = unexplained_switches * FILTERED_ONE_IN > trace.schedule.end_states.len() as u64;
+        trace.kernel_slices = first_slice..trace.slices.len();
+        let mut is_used = vec![false; trace.tracks.len()];
+        trace.origins.counters.iter().for_each(|(track, _)| is_used[track.index()] = true);
+        trace.kernel_counter_tracks = trace.tracks.ids().filter(|track| is_used[track.index()]).collect();
+        trace.schedule.end = events.order.last().map_or(0, |&event| events.time(event));
+        trace.kernel = events;
+    }
+
+    /// Must be called with each event's time before the event is followed.
+    #[inline(always)]
+    pub fn advance(&mut self, time: Nanos) {
+        while let Some(gap) = self.coming_gaps.pop_if(|gap| gap.start < time) {
+            self.lose(gap.cpu, gap.start);
+        }
+        self.threads.advance(time);
+    }
+
+    #[cold]
     fn lose(&mut self, cpu: Option<u32>, time: Nanos) {
         match cpu {
             Some(cpu) => self.cpus.get_mut(cpu as usize).into_iter().for_each(|on_cpu| *on_cpu = None),
@@ -241,18 +129,39 @@ impl Tracker<'_> {
         self.markers.lose(self.trace, cpu, time);
     }
 
-    #[inline]
-    fn follow(&mut self, role: &Role, table: &mut EventTable, row: usize, position: u32) {
-        let mut header = table.header(row);
+    /// The number of the thread that the CPU's last switch put on it, or [`NO_TID`].
+    #[inline(always)]
+    pub fn tid_on(&self, cpu: u32) -> i32 {
+        if let Some(Some((task, _))) = self.cpus.get(cpu as usize) { task.tid } else { NO_TID }
+    }
+
+    /// Follows the stored event at that position in the order of time, and fills in its threads.
+    #[inline(always)]
+    pub fn follow(&mut self, stored: &mut Stored, position: usize) -> EventRef {
+        let event = stored.events.order[position];
+        let (table, row) = (&mut stored.events.tables[event.kind], event.row as usize);
+        let (role, mut header) = (&stored.roles[event.kind.index()], table.header(row));
         let time = header.time;
-        self.threads.advance(time);
+        self.advance(time);
         if let Role::Switch { previous, state, next } = *role {
-            return self.switch(table, row, header, previous, state, next);
+            let state = match state.get(table, row) {
+                Value::Int(bits) => TaskState::from_bits(bits, self.modern_states),
+                Value::Text(letters) => TaskState::from_letters(&self.strings[letters]),
+                _ => TaskState::Unknown,
+            };
+            let mut leaving = previous.get(table, row);
+            let given_tid = leaving.tid;
+            (table.thread[row], table.subject[row]) = self.switch(header, &mut leaving, state, next.get(table, row));
+            if leaving.tid != given_tid {
+                table.tid[row] = leaving.tid;
+                previous.set(table, row, leaving);
+            }
+            self.trace.schedule.end_states[row] = state;
+            return event;
         }
-        if header.tid == NO_TID
-            && let Some(Some(on_cpu)) = self.cpus.get(header.cpu as usize)
-        {
-            (header.tid, table.tid[row]) = (on_cpu.tid, on_cpu.tid);
+        if header.tid == NO_TID {
+            header.tid = self.tid_on(header.cpu);
+            table.tid[row] = header.tid;
         }
         let thread = self.threads.on_cpu(header.tid, header.tgid, header.comm, time);
         table.thread[row] = thread;
@@ -265,58 +174,51 @@ impl Tracker<'_> {
             _ => {
                 let (slices, counters) = (self.trace.slices.len(), self.trace.counters.len());
                 self.follow_rare(role, table, row, thread);
-                let trace = &mut *self.trace;
+                let (trace, position) = (&mut *self.trace, position as u32);
                 trace.origins.slices.extend((slices..trace.slices.len()).map(|_| position));
                 trace.origins.counters.extend(trace.counters.track[counters..].iter().map(|&track| (track, position)));
             }
         }
+        event
     }
 
-    #[inline]
-    fn switch(
+    /// Returns the threads that leave and enter. If `leaving` has no number, it is filled in from the CPU's last switch.
+    #[inline(always)]
+    pub fn switch(
         &mut self,
-        table: &mut EventTable,
-        row: usize,
         header: EventHeader,
-        previous: TaskSlots,
-        state: Slot,
-        next: TaskSlots,
-    ) {
+        leaving: &mut Task,
+        state: TaskState,
+        entering: Task,
+    ) -> (ThreadId, ThreadId) {
         let time = header.time;
-        let (tid, comm) = (next.pid.tid(table, row), next.comm.text(table, row));
-        let entering = OnCpu { since: time, tid, comm, priority: next.priority.get(table, row) };
-        let leaving = self.cpus.get_mut(header.cpu as usize).and_then(|on_cpu| on_cpu.replace(entering));
-        let (mut tid, mut comm) = (previous.pid.tid(table, row), previous.comm.text(table, row));
-        match leaving {
-            Some(leaving) if tid == NO_TID => {
-                tid = leaving.tid;
+        match self.cpus.get_mut(header.cpu as usize).and_then(|on_cpu| on_cpu.replace((entering, time))) {
+            Some((entered, _)) if leaving.tid == NO_TID => {
+                *leaving = entered;
                 // It may have been renamed since it entered. Each CPU has its own name for the idle thread.
-                let thread = self.threads.get(tid, time);
-                comm = if tid == 0 { leaving.comm } else { self.threads.tasks.threads[thread].name };
-                table.tid[row] = tid;
-                previous.pid.set(table, row, Value::Int(tid.into()));
-                previous.comm.set(table, row, Value::Text(comm));
-                previous.priority.set(table, row, leaving.priority);
+                if entered.tid != 0 {
+                    let thread = self.threads.get(entered.tid, time);
+                    leaving.comm = self.threads.tasks.threads[thread].name;
+                }
             }
             // The switches that set the state at a cut all have one time, so no time is in doubt between them.
-            Some(leaving) => self.unexplained_switches += u64::from(leaving.tid != tid && leaving.since != time),
+            Some((entered, since)) => {
+                self.unexplained_switches += u64::from(entered.tid != leaving.tid && since != time)
+            }
             None => {}
         }
+        let Task { tid, comm, .. } = *leaving;
         let (tgid, label) = if tid == header.tid { (header.tgid, header.comm) } else { (NO_TID, StringId::EMPTY) };
-        table.thread[row] = self.threads.on_cpu(tid, tgid, label, time);
+        let previous = self.threads.on_cpu(tid, tgid, label, time);
         self.threads.named(tid, comm, time);
-        table.subject[row] = self.threads.named(entering.tid, entering.comm, time);
-        let state = match state.get(table, row) {
-            Value::Int(bits) => TaskState::from_bits(bits, self.modern_states),
-            Value::Text(letters) => TaskState::from_letters(&self.strings[letters]),
-            _ => TaskState::Unknown,
-        };
-        self.trace.schedule.end_states[row] = state;
+        let next = self.threads.named(entering.tid, entering.comm, time);
         if state == TaskState::Dead {
-            self.threads.die(table.thread[row], time);
+            self.threads.die(previous, time);
         }
+        (previous, next)
     }
 
+    #[inline(never)]
     fn follow_rare(&mut self, role: &Role, table: &EventTable, row: usize, thread: ThreadId) {
         let (time, cpu) = (table.time[row], table.cpu[row]);
         let int = |slot: Slot| slot.get(table, row).int();
@@ -328,7 +230,7 @@ impl Tracker<'_> {
             }
             Role::Name { pid, comm } => {
                 // Linux 6.14 and later leave the number out of `task_rename`.
-                let tid = if pid.0.is_some() { pid.tid(table, row) } else { table.tid[row] };
+                let tid = if pid.exists() { pid.tid(table, row) } else { table.tid[row] };
                 self.threads.named(tid, comm.text(table, row), time);
             }
             Role::CpuCounter { name, cpu, value } => {

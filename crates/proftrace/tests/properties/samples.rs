@@ -10,12 +10,18 @@ use proftrace_formats::{perfetto, pprof};
 use crate::common::perf_file::Field::{U32, U64};
 use crate::common::perf_file::PerfFile;
 use crate::trace_dat::TraceDat;
-use crate::{read, written};
+use crate::{Random, compact, read, written};
 
 pub const FOLDED: &str = include_str!("stacks.folded");
 pub const PERF_SCRIPT: &str = include_str!("perf-script.txt");
 pub const FTRACE: &str = include_str!("ftrace.txt");
 pub const CHROME: &str = include_str!("chrome.json");
+const FUNCTION_GRAPH: &str = "\
+# tracer: function_graph
+ 1)               |  vfs_read() {
+ 1)   0.250 us    |    rw_verify_area();
+ 1) + 12.500 us   |  }
+";
 
 /// Each file is named `TARGET/NAME`, after the fuzz target that it seeds.
 pub type Sample = (&'static str, Vec<u8>);
@@ -27,6 +33,7 @@ pub fn texts() -> Vec<Sample> {
         ("folded/stacks", FOLDED.into()),
         ("perf_script/samples", PERF_SCRIPT.into()),
         ("ftrace_text/trace", FTRACE.into()),
+        ("ftrace_text/function-graph", FUNCTION_GRAPH.into()),
         ("chrome_json/trace", CHROME.into()),
         ("systrace_html/page", page.into()),
     ]
@@ -42,6 +49,9 @@ pub fn all() -> Vec<Sample> {
         ("sample_report/hiperf", sample_report("HIPERF_PB_")),
         ("trace_dat/little-endian", TraceDat { big_endian: false }.bytes()),
         ("trace_dat/big-endian", TraceDat { big_endian: true }.bytes()),
+        ("trace_dat/version-7", TraceDat { big_endian: false }.version_7(false, None)),
+        ("trace_dat/version-7-compressed", TraceDat { big_endian: true }.version_7(true, None)),
+        ("perfetto/compact", compact::schedule(&mut Random(1), 90, true).1),
         ("ftrace_text/compressed", [b"TRACE:\n".to_vec(), zlib(FTRACE.as_bytes())].concat()),
         ("pprof/plain", written(pprof::write_uncompressed, &read(PERF_SCRIPT))),
         ("pprof/compressed", written(pprof::write, &read(PERF_SCRIPT))),

@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::fmt;
 
-use proftrace_analysis::trace::{Durations, frame_stats, gpu_stages};
+use proftrace_analysis::trace::{frame_stats, gpu_stages};
+use proftrace_model::trace::Durations;
 use proftrace_model::{Nanos, Recording};
 use serde::Serialize;
 

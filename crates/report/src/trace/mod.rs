@@ -7,8 +7,7 @@ mod slices;
 
 use std::fmt;
 
-use proftrace_analysis::trace::Durations;
-use proftrace_model::trace::TrackKind;
+use proftrace_model::trace::{Durations, TrackKind};
 use proftrace_model::{Nanos, Recording};
 use serde::Serialize;
 

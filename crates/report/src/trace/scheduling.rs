@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::fmt;
 
-use proftrace_analysis::trace::{CpuTime, Durations, Scheduling, ThreadTime};
+use proftrace_model::trace::{CpuTime, Durations, ThreadTime};
 use proftrace_model::{Nanos, Pid, ProcessId, Recording, Table, ThreadId};
 use serde::Serialize;
 
@@ -12,7 +12,6 @@ use crate::units;
 
 /// A few show the pattern, and more would push the other sections off the screen.
 const WORST_WAKEUPS_SHARE: usize = 4;
-const MAX_WORST_WAKEUPS: usize = 100;
 
 #[derive(Debug, Serialize)]
 pub struct SchedulingReport {
@@ -91,13 +90,13 @@ impl Thread {
 
 impl SchedulingReport {
     pub fn new(recording: &Recording, limit: usize) -> Self {
-        let scheduling = Scheduling::new(recording, limit.div_ceil(WORST_WAKEUPS_SHARE).min(MAX_WORST_WAKEUPS));
+        let scheduling = recording.scheduler_totals();
         let cpus = scheduling.cpus.iter().enumerate().filter(|(_, time)| **time != CpuTime::default());
         let cpus: Vec<_> = cpus.map(|(cpu, &time)| CpuRow { cpu, time }).collect();
         let mut threads: Vec<_> =
             scheduling.threads.entries().filter(|(_, time)| **time != ThreadTime::default()).collect();
         threads.sort_by_key(|(_, time)| Reverse((time.running_ns, time.runnable_ns)));
-        let wakeups = scheduling.worst_wakeups.iter().map(|wakeup| {
+        let wakeups = scheduling.worst_wakeups().take(limit.div_ceil(WORST_WAKEUPS_SHARE)).map(|wakeup| {
             // Only an interrupt can wake anything on an idle CPU, and some formats have no flags to say so.
             let by_interrupt = wakeup.by_interrupt || recording.tasks.threads[wakeup.waker].tid == 0;
             WakeupRow {
@@ -114,7 +113,7 @@ impl SchedulingReport {
             cpus: Rows::first(cpus.into_iter(), usize::MAX),
             processes: processes(recording, &threads, limit),
             threads: Rows::first(threads.iter().map(thread_row), limit),
-            wakeup_latency: Some(scheduling.latency).filter(|latency| latency.count > 0),
+            wakeup_latency: Some(scheduling.latencies.summary()).filter(|latency| latency.count > 0),
             worst_wakeups: Rows::first(wakeups, limit),
         }
     }

@@ -3,8 +3,8 @@
 use std::cmp::{Ordering, Reverse};
 use std::fmt;
 
-use proftrace_analysis::trace::{Durations, slice_stats};
-use proftrace_model::trace::{CPU_FREQUENCY, CPU_IDLE, Owner, TrackId, TrackKind, Value};
+use proftrace_analysis::trace::slice_stats;
+use proftrace_model::trace::{CPU_FREQUENCY, CPU_IDLE, Durations, Owner, TrackId, TrackKind, Value};
 use proftrace_model::{Nanos, Recording, Table};
 use serde::Serialize;
 use serde_json::Number;

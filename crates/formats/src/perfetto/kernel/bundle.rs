@@ -4,24 +4,25 @@ use std::ops::Range;
 
 use hashbrown::HashMap;
 use proftrace_model::trace::{EventHeader, EventTable, KernelPart, KindId, NO_TID, Value};
-use proftrace_model::{Nanos, Problems, StringId};
+use proftrace_model::{Nanos, Problems};
 use rustc_hash::FxBuildHasher;
 
+use super::compact::Block;
 use super::layouts::{Layouts, holds_symbol};
 use super::texts::Texts;
 use crate::perfetto::clocks::GlobalClocks;
 use crate::perfetto::message::{Field, each, field, pick};
 use crate::perfetto::names::FieldType;
-use crate::perfetto::schema::{bundle, compact, ftrace_event, generic_event, generic_field, interned};
+use crate::perfetto::schema::{bundle, ftrace_event, generic_event, generic_field, interned};
 use crate::perfetto::sequence::Interned;
 use crate::protobuf::{self, Fields};
 
 /// Field numbers count up from 1, and no kernel event has this many fields.
 const MAX_FIELDS: u32 = 128;
 
-/// What is needed to find the gaps between bundles.
+/// What is needed to find the gaps between bundles, and what is left to read of one.
 #[derive(Default)]
-pub struct Summary {
+pub struct Summary<'a> {
     pub cpu: u32,
     /// From the first event to the last.
     pub times: Option<Range<Nanos>>,
@@ -29,6 +30,7 @@ pub struct Summary {
     pub lost_events: bool,
     /// When the CPU's previous bundle ended.
     pub previous_end: Option<Nanos>,
+    pub compact: Vec<Block<'a>>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -73,20 +75,20 @@ impl<'a> Decoder<'a> {
         (self.part, self.problems)
     }
 
-    pub fn read(&mut self, message: &'a [u8], symbols: &Interned<'a>) -> Summary {
+    pub fn read(&mut self, message: &'a [u8], symbols: &Interned<'a>) -> Summary<'a> {
         use bundle::*;
         let first_event = self.part.events.order.len();
         let mut header = [Field::default(); PREVIOUS_END as usize + 1];
-        let mut fields = Fields::new(message);
+        let (mut fields, mut compact) = (Fields::new(message), Vec::new());
         for (number, value) in &mut fields {
             match number {
                 EVENTS => self.read_event(value.bytes(), symbols),
-                COMPACT_SCHED => self.read_compact(value.bytes()),
+                COMPACT_SCHED => compact.extend(Block::new(value.bytes())),
                 _ if let Some(slot) = header.get_mut(number as usize) => *slot = Field(Some(value)),
                 _ => {}
             }
         }
-        self.count_damage(fields.finish().is_err());
+        count_damage(&mut self.problems, fields.finish().is_err());
         let [cpu, lost, clock, ftrace_time, boot_time, error, last_read, previous_end] =
             [CPU, LOST_EVENTS, CLOCK, FTRACE_TIME, BOOT_TIME, ERRORS, LAST_READ_TIME, PREVIOUS_END]
                 .map(|number| header[number as usize]);
@@ -95,7 +97,8 @@ impl<'a> Decoder<'a> {
         });
         let mut summary = Summary { cpu: cpu.uint32(), lost_events: lost.uint() != 0, ..Summary::default() };
         let events = &mut self.part.events;
-        let Some(first_time) = events.order.get(first_event).map(|&event| events.time(event)) else { return summary };
+        let first_time = events.order.get(first_event).map(|&event| events.time(event));
+        let Some(first_time) = first_time.or(compact.first().map(|block| block.times().start)) else { return summary };
         let pair = boot_time.get(|boot_time| (ftrace_time.int(), boot_time.int()));
         let offset = self.clocks.ftrace_offset(clock.uint32(), pair, first_time).unwrap_or_else(|| {
             self.problems.warn("unsynchronized_bundles", 1, || {
@@ -113,7 +116,11 @@ impl<'a> Decoder<'a> {
             (table.time[row], table.cpu[row]) = (time, summary.cpu);
             (start, end) = (start.min(time), end.max(time));
         }
-        summary.times = Some(start..end);
+        for block in &mut compact {
+            block.place(summary.cpu, offset);
+            (start, end) = (start.min(block.times().start), end.max(block.times().end));
+        }
+        (summary.times, summary.compact) = (Some(start..end), compact);
         summary.previous_end =
             Some(previous_end.or(last_read).int()).filter(|&end| end != 0).map(|end| end.wrapping_add(offset));
         summary
@@ -133,7 +140,7 @@ impl<'a> Decoder<'a> {
             }
         }
         let (Some(time), Some((number, payload)), Ok(())) = (time, payload, fields.finish()) else {
-            return self.count_damage(true);
+            return count_damage(&mut self.problems, true);
         };
         let header = EventHeader { flags, ..EventHeader::new(time as Nanos, 0, tid) };
         if number == ftrace_event::GENERIC {
@@ -154,18 +161,16 @@ impl<'a> Decoder<'a> {
             Plan { kind: events.kind(layout.name), slots }
         });
         let table = events.push(plan.kind, header);
-        let mut repeats = 0;
+        let mut repeats = 0_usize;
         let mut fields = Fields::new(payload);
         for (number, value) in &mut fields {
             let Some(slot) = plan.slots.get_mut(number as usize).filter(|slot| slot.decoding != Decoding::Unknown)
             else {
-                if number < MAX_FIELDS {
-                    let value = match value {
-                        protobuf::Value::Bytes(bytes) => self.texts.get(bytes, strings),
-                        _ => Value::Int(value.int()),
-                    };
-                    set_by_name(table, &format!("field_{number}"), value);
-                }
+                let value = match value {
+                    protobuf::Value::Bytes(bytes) => self.texts.get(bytes, strings),
+                    _ => Value::Int(value.int()),
+                };
+                set_by_name(table, &format!("field_{number}"), value, &mut self.problems);
                 continue;
             };
             let value = match slot.decoding {
@@ -173,8 +178,13 @@ impl<'a> Decoder<'a> {
                 Decoding::Plain(FieldType::Int64) => Value::Int(value.int()),
                 Decoding::Plain(FieldType::Text) => self.texts.get(value.bytes(), strings),
                 Decoding::Plain(FieldType::RepeatedUnsigned) => {
-                    for item in value.varints().take((MAX_FIELDS - repeats) as usize) {
-                        set_by_name(table, &format!("{}{repeats}", slot.name), Value::unsigned(item));
+                    for item in value.varints() {
+                        set_by_name(
+                            table,
+                            &format!("{}{repeats}", slot.name),
+                            Value::unsigned(item),
+                            &mut self.problems,
+                        );
                         repeats += 1;
                     }
                     continue;
@@ -187,7 +197,7 @@ impl<'a> Decoder<'a> {
             let column = *slot.column.get_or_insert_with(|| table.field(slot.name));
             table.set(column, value);
         }
-        self.count_damage(fields.finish().is_err());
+        count_damage(&mut self.problems, fields.finish().is_err());
     }
 
     /// Reads an event that spells out its own name and those of its fields.
@@ -196,90 +206,30 @@ impl<'a> Decoder<'a> {
         let KernelPart { events, strings } = &mut self.part;
         let kind = events.kind(&field(message, generic_event::NAME).text());
         let table = events.push(kind, header);
-        for message in each(message, generic_event::FIELDS).take(MAX_FIELDS as usize) {
+        for message in each(message, generic_event::FIELDS) {
             let [name, text, int, uint] = pick(message, [NAME, TEXT, INT, UINT]);
             let number = int.get(|int| Value::Int(int.int())).or(uint.get(|uint| Value::unsigned(uint.uint())));
-            set_by_name(table, &name.text(), number.unwrap_or_else(|| self.texts.get(text.bytes(), strings)));
-        }
-    }
-
-    /// Reads scheduler events that are stored as one array for each field, with times as differences.
-    fn read_compact(&mut self, message: &'a [u8]) {
-        use compact::*;
-        let mut arrays: [Vec<u64>; WAKING_FLAGS as usize + 1] = Default::default();
-        let mut comms = Vec::new();
-        for (number, value) in Fields::new(message) {
-            match arrays.get_mut(number as usize) {
-                _ if number == COMMS => comms.push(self.texts.get(value.bytes(), &mut self.part.strings)),
-                Some(array) => {
-                    array.reserve(value.bytes().len());
-                    array.extend(value.varints());
-                }
-                None => {}
-            }
-        }
-        let array = |number: u32| &*arrays[number as usize];
-        let comm = |index: u64| comms.get(index as usize).copied().unwrap_or(Value::Text(StringId::EMPTY));
-        let int32 = |bits: u64| Value::Int((bits as i32).into());
-
-        let switches = [SWITCH_TIME, PREV_STATE, NEXT_PID, NEXT_PRIO, NEXT_COMM].map(array);
-        let names = ["prev_comm", "prev_pid", "prev_prio", "prev_state", "next_comm", "next_pid", "next_prio"];
-        // The tracker fills in the previous thread from the CPU's last switch.
-        let (no_comm, no_pid, no_priority) = (Value::Text(StringId::EMPTY), Value::Int(NO_TID.into()), Value::Int(0));
-        self.push_rows("sched_switch", names, switches, &[], |[_, state, pid, priority, name]| {
-            [no_comm, no_pid, no_priority, Value::Int(state as i64), comm(name), int32(pid), int32(priority)]
-        });
-        let wakings = [WAKING_TIME, WAKING_PID, TARGET_CPU, WAKING_PRIO, WAKING_COMM].map(array);
-        let names = ["comm", "pid", "prio", "target_cpu"];
-        self.push_rows("sched_waking", names, wakings, array(WAKING_FLAGS), |[_, pid, cpu, priority, name]| {
-            [comm(name), int32(pid), int32(priority), int32(cpu)]
-        });
-    }
-
-    /// The first of `arrays` holds the times.
-    #[inline]
-    fn push_rows<const FIELDS: usize>(
-        &mut self,
-        event: &str,
-        names: [&str; FIELDS],
-        arrays: [&[u64]; 5],
-        flags: &[u64],
-        values: impl Fn([u64; 5]) -> [Value; FIELDS],
-    ) {
-        let rows = arrays.iter().map(|array| array.len()).min().unwrap_or(0);
-        self.count_damage(arrays.iter().any(|array| array.len() != rows));
-        if rows == 0 {
-            return;
-        }
-        let kind = self.part.events.kind(event);
-        let columns = names.map(|name| self.part.events.tables[kind].field(name));
-        let mut time = 0u64;
-        for row in 0..rows {
-            time = time.wrapping_add(arrays[0][row]);
-            let header = EventHeader {
-                flags: flags.get(row).map_or(0, |&flags| flags as u8),
-                ..EventHeader::new(time as Nanos, 0, NO_TID)
-            };
-            let table = self.part.events.push(kind, header);
-            for (column, value) in columns.into_iter().zip(values(arrays.map(|array| array[row]))) {
-                table.set(column, value);
-            }
-        }
-    }
-
-    #[inline]
-    fn count_damage(&mut self, is_damaged: bool) {
-        if is_damaged {
-            self.problems.damage("damaged_events", 1, || {
-                "some kernel events are not valid, and are left out or incomplete; copy the file again".to_owned()
-            });
+            let value = number.unwrap_or_else(|| self.texts.get(text.bytes(), strings));
+            set_by_name(table, &name.text(), value, &mut self.problems);
         }
     }
 }
 
-fn set_by_name(table: &mut EventTable, name: &str, value: Value) {
+#[inline]
+pub fn count_damage(problems: &mut Problems, is_damaged: bool) {
+    if is_damaged {
+        problems.damage("damaged_events", 1, || {
+            "some kernel events are not valid, and are left out or incomplete; copy the file again".to_owned()
+        });
+    }
+}
+
+fn set_by_name(table: &mut EventTable, name: &str, value: Value, problems: &mut Problems) {
     let has_room = table.fields.len() < MAX_FIELDS as usize;
-    if let Some(column) = table.find_field(name).or_else(|| has_room.then(|| table.field(name))) {
-        table.set(column, value);
+    match table.find_field(name).or_else(|| has_room.then(|| table.field(name))) {
+        Some(column) => table.set(column, value),
+        None => problems.warn("dropped_fields", 1, || {
+            format!("{} has more than {MAX_FIELDS} different fields, and the rest were left out", table.name)
+        }),
     }
 }

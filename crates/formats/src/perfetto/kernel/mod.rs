@@ -1,8 +1,11 @@
 //! The kernel's ftrace events, which arrive in bundles of one CPU each and are decoded side by side.
 
 mod bundle;
+mod compact;
 mod layouts;
 mod texts;
+
+use std::collections::BTreeMap;
 
 use proftrace_model::trace::KernelPart;
 use proftrace_model::{Gap, Nanos, Recording};
@@ -63,7 +66,15 @@ impl<'a> Bundles<'a> {
         }
     }
 
-    pub fn read(&self, file: &[u8], input: &Input, clocks: &GlobalClocks, recording: &mut Recording) {
+    /// Reads and tracks the events.
+    pub fn read(
+        &self,
+        file: &[u8],
+        input: &Input,
+        clocks: &GlobalClocks,
+        totals_only: bool,
+        recording: &mut Recording,
+    ) {
         let layouts = Layouts::new(self.bundles.iter().map(|bundle| bundle.message).collect());
         let mut size = 0;
         let ends_part = |bundle: &Bundle<'_>| {
@@ -96,15 +107,23 @@ impl<'a> Bundles<'a> {
                 .to_owned()
         });
         recording.problems.gaps.extend(gaps);
+        let blocks: Vec<_> = summaries.into_iter().flat_map(|summary| summary.compact).collect();
+        if blocks.is_empty() {
+            return recording.track_kernel_events();
+        }
+        compact::track(&blocks, totals_only, recording);
+        input.release(file);
     }
 
-    fn gaps(&self, summaries: &[Summary]) -> Vec<Gap> {
-        let Some(start) = summaries.iter().filter_map(|summary| Some(summary.times.as_ref()?.start)).min() else {
+    fn gaps(&self, summaries: &[Summary<'_>]) -> Vec<Gap> {
+        let times = || summaries.iter().filter_map(|summary| summary.times.as_ref());
+        let (Some(start), Some(end)) = (times().map(|times| times.start).min(), times().map(|times| times.end).max())
+        else {
             return Vec::new();
         };
         /// A CPU's last event, its sequence's losses by then, and whether an empty bundle told of more.
         type Progress = (Option<Nanos>, u32, bool);
-        let mut cpus: FxHashMap<u32, Progress> = FxHashMap::default();
+        let mut cpus: BTreeMap<u32, Progress> = BTreeMap::new();
         let mut gaps = Vec::new();
         for (bundle, summary) in self.bundles.iter().zip(summaries) {
             let (last, losses, lost) = cpus.entry(summary.cpu).or_insert((None, bundle.losses, false));
@@ -119,6 +138,14 @@ impl<'a> Bundles<'a> {
             }
             *last = Some(times.end);
         }
+        // A loss that no event follows lasts to the end.
+        let unended = cpus.into_iter().filter(|(_, (.., lost))| *lost);
+        gaps.extend(unended.map(|(cpu, (last, ..))| Gap {
+            cpu: Some(cpu),
+            start: last.unwrap_or(start),
+            end,
+            count: 0,
+        }));
         gaps
     }
 }
