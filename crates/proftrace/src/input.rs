@@ -48,6 +48,9 @@ pub struct InputOptions {
     /// Keep only the time during which the first slice of this name ran
     #[arg(long, value_name = "NAME", conflicts_with_all = ["start", "end"])]
     marker: Option<String>,
+    /// Set by a command that shows only totals of the scheduler's events.
+    #[arg(skip)]
+    pub totals_only: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, ValueEnum)]
@@ -107,8 +110,14 @@ impl InputOptions {
         files::check_sympaths(&self.sympath)?;
         files::check_default(path)?;
         let _activity = show_reading(path);
-        let options =
-            ReadOptions { sympaths: self.sympath.clone(), jit_tiers: self.jit_tiers, ..ReadOptions::default() };
+        let has_window = self.start.is_some() || self.end.is_some() || self.marker.is_some();
+        let totals_only = self.totals_only && !has_window && self.process.is_empty() && self.thread.is_empty();
+        let options = ReadOptions {
+            sympaths: self.sympath.clone(),
+            jit_tiers: self.jit_tiers,
+            totals_only,
+            ..ReadOptions::default()
+        };
         let mut recording = proftrace_formats::open(path, &options)?;
         let selection = Selection { window: self.window(&recording)?, threads: self.threads(&recording)? };
         recording.narrow(&selection);

@@ -21,7 +21,8 @@ pub struct Info {
 }
 
 impl Info {
-    pub fn run(self) -> Result<()> {
+    pub fn run(mut self) -> Result<()> {
+        self.input.totals_only = true;
         let recording = self.input.load(&self.file)?;
         let _activity = Activity::begin("Adding up");
         output::print(&proftrace_report::Info::new(&recording), self.json)

@@ -77,7 +77,8 @@ impl Report {
         Self { files: vec![file], limit: Some(10), ..Self::default() }
     }
 
-    pub fn run(self) -> Result<()> {
+    pub fn run(mut self) -> Result<()> {
+        self.input.totals_only = true;
         output::print(&self.build()?, self.json)
     }
 
