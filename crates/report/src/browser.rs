@@ -48,10 +48,7 @@ impl BrowserReport {
             }
             sections.push((title, table));
         }
-        let mut problems = audit(recording, &costs);
-        // A browser waits for its user most of the time, which is no cause for doubt.
-        problems.withdraw("mostly_waiting");
-        Self { sections, trust: Trust::new(&problems, Severity::Warning) }
+        Self { sections, trust: Trust::new(&audit(recording, &costs), Severity::Warning) }
     }
 }
 

@@ -230,9 +230,16 @@ fn account_for_waiting(file: &PerfFile<'_>, sideband: &[Sideband], recording: &m
             recording.trace = Default::default();
             recording.problems.withdraw("missing_switches");
         }
-    } else if let Some(span) = recording.span.clone() {
+    } else if let Some(span) = recording.span.clone().filter(|_| !is_of_browser(file)) {
         waiting::warn_if_mostly_waiting(recording, span.end.saturating_sub(span.start));
     }
+}
+
+/// A browser waits for its user most of the time, which is no cause for doubt.
+fn is_of_browser(file: &PerfFile<'_>) -> bool {
+    // The command's place varies, since an interpreter may come before the program.
+    let is_command = |word: &String| matches!(&**word, "record" | "chrome" | "chrome-renderer");
+    file.is_own && features::command_line(file).into_iter().find(is_command).is_some_and(|command| command != "record")
 }
 
 pub fn name_locations(file: &PerfFile<'_>, options: &ReadOptions, binaries: &Binaries, recording: &mut Recording) {
