@@ -124,11 +124,37 @@ fn numbers_stay_exact() {
 #[test]
 fn integers_never_wrap_or_shrink() {
     let scratch = with_file(TRACE);
-    for sql in ["select ts * ts * ts from sched", "select sum(ts * 4000000000) from sched"] {
+    for sql in [
+        "select ts * ts * ts from sched",
+        "select sum(ts * 4000000000) from sched",
+        "select ts + 9223372036854775807 from sched",
+        "select -9223372036854775807 - ts from sched",
+    ] {
         assert!(scratch.fail(&["query", "trace", sql]).contains("overflow"), "{sql}");
     }
     let casts = "select cast(ts * 10 + 1 as int), cast(ts + 1 as real), sum(dur) over (order by ts) / 7 from sched order by ts limit 1";
     assert_eq!(rows(&scratch, casts), ["10000000001,1000000001,4285"]);
+}
+
+#[test]
+fn arithmetic_can_be_grouped_by_and_chained() {
+    let scratch = with_file(TRACE);
+    let grouped = "select cpu * 2 + 1 - 5, count(*) from sched group by cpu * 2 order by cpu * 2";
+    assert_eq!(rows(&scratch, grouped), ["-4,4", "-2,1"]);
+    assert_eq!(rows(&scratch, "select count(*) from sched group by rollup(3 * (cpu + 1)) order by 1"), ["1", "4", "5"]);
+    let long = format!("select max(cpu{}) from sched", " + cpu * 2".repeat(450));
+    assert_eq!(rows(&scratch, &long), ["901"]);
+}
+
+/// The expected values are SQLite's.
+#[test]
+fn text_and_literals_mean_what_they_do_in_sqlite() {
+    let scratch = with_file(TRACE);
+    let ends = "select substr(name, -3), substr(name, -3, 2), substr(name, -8, 3) from thread where tid = 20";
+    assert_eq!(rows(&scratch, ends), ["ker,ke,w"]);
+    let patterns = r"select 'a\b' like 'a\b', 'a_b' like 'a\_b', 'a_b' like 'a\_b' escape '\'";
+    assert_eq!(rows(&scratch, patterns), ["true,false,true"]);
+    assert_eq!(rows(&scratch, "select tid & 0x0f, 0x100 from thread where 1 = is_main_thread and tid > 0"), ["10,256"]);
 }
 
 #[test]
@@ -306,4 +332,13 @@ fn parquet_is_never_mixed_with_that_of_another_trace() {
     assert!(std::fs::read(scratch.path("tables/my_event.parquet")).unwrap().ends_with(b"PAR1"));
     scratch.write("trace", TRACE.replace("my_event", "other_event"));
     assert!(scratch.fail(&export).contains("my_event.parquet would pass for a table"));
+}
+
+#[test]
+#[ignore = "needs perf events"]
+fn advice_is_not_data_loss() {
+    let scratch = Scratch::new();
+    scratch.compile("waits.c", "waits", &[]);
+    scratch.run(&["record", "-q", "-o", "trace", "--", "./waits", "sleep", "1000"]);
+    assert_eq!(rows(&scratch, "select severity from stats where name = 'mostly_waiting'"), ["info"]);
 }

@@ -1,16 +1,14 @@
-//! Numbers as SQLite has them: every integer and float has 64 bits, and a product or sum that does not fit is an error.
+//! Numbers as SQLite has them: every integer and float has 64 bits, and a `sum` that does not fit is an error.
 //! DataFusion would let it wrap around.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
-use arrow::compute::kernels::numeric;
 use arrow::datatypes::{DataType, Decimal128Type, Field, FieldRef, Int64Type};
 use datafusion::common::{DFSchema, Result, exec_datafusion_err};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, TypePlanner};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ExprSchemable, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, cast,
-    create_udf,
 };
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator};
 
@@ -67,33 +65,19 @@ impl ScalarUDFImpl for SumStep {
     }
 }
 
-fn checked_product(left: Expr, right: Expr) -> Expr {
-    let multiply = |factors: &[ColumnarValue]| {
-        let factors = ColumnarValue::values_to_arrays(factors)?;
-        let product = numeric::mul(&factors[0], &factors[1]);
-        Ok(product.map_err(|_| exec_datafusion_err!("a product overflows 64 bits; cast a factor to double"))?.into())
-    };
-    let factors = vec![DataType::Int64; 2];
-    create_udf("multiply", factors, DataType::Int64, Volatility::Immutable, Arc::new(multiply)).call(vec![left, right])
-}
-
 #[derive(Debug)]
 pub struct Planner;
 
 impl ExprPlanner for Planner {
     fn plan_binary_op(&self, mut expr: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
         let is = |side: &Expr, wanted| side.get_type(schema).is_ok_and(|found| found == wanted);
-        match expr.op {
-            BinaryOperator::Multiply if is(&expr.right, DataType::Int64) && is(&expr.left, DataType::Int64) => {
-                return Ok(PlannerResult::Planned(checked_product(expr.left, expr.right)));
-            }
-            // As in `is_main_thread = 1`.
-            BinaryOperator::Eq | BinaryOperator::NotEq
-                if is(&expr.right, DataType::Int64) && is(&expr.left, DataType::Boolean) =>
-            {
+        // As in `is_main_thread = 1`.
+        if matches!(expr.op, BinaryOperator::Eq | BinaryOperator::NotEq) {
+            if is(&expr.right, DataType::Int64) && is(&expr.left, DataType::Boolean) {
                 expr.left = cast(expr.left, DataType::Int64);
+            } else if is(&expr.right, DataType::Boolean) && is(&expr.left, DataType::Int64) {
+                expr.right = cast(expr.right, DataType::Int64);
             }
-            _ => {}
         }
         Ok(PlannerResult::Original(expr))
     }

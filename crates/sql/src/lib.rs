@@ -14,6 +14,7 @@ mod dialect;
 mod error;
 mod functions;
 mod output;
+mod overflow;
 mod scan;
 mod session;
 mod source;

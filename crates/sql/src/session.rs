@@ -10,7 +10,7 @@ use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider, SchemaProvider
 use datafusion::common::DFSchema;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder};
+use datafusion::execution::{FunctionRegistry, SendableRecordBatchStream, SessionStateBuilder};
 use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::sql::parser;
@@ -20,6 +20,7 @@ use proftrace_model::Recording;
 use tokio::runtime::{self, Runtime};
 
 use crate::catalog::Catalog;
+use crate::overflow::CheckOverflow;
 use crate::source::Source;
 use crate::{Cell, Error, Result, arithmetic, dialect, functions, span_join, window};
 
@@ -101,7 +102,8 @@ impl Session {
             .with_file_formats(Vec::new())
             .with_relation_planners(vec![Arc::new(span_join::Planner { many_files: sources.len() > 1 })]);
         state.expr_planners().get_or_insert_default().push(Arc::new(arithmetic::Planner));
-        let context = SessionContext::new_with_state(state.build());
+        let mut context = SessionContext::new_with_state(state.build());
+        context.register_function_rewrite(Arc::new(CheckOverflow)).expect("a session takes any rewrite");
         functions::all(&sources)
             .into_iter()
             .chain(arithmetic::all())

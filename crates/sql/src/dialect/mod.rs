@@ -76,6 +76,17 @@ fn translate(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
             return Err(Error::plain("Perfetto's library of SQL modules is not available; `thread_slice` needs none"));
         } else if is_word(&token.token, "like") {
             token.token = Token::make_keyword("ILIKE");
+        } else if follows("ilike")
+            && !next.as_ref().is_some_and(|next| is_word(next, "escape"))
+            && let Token::SingleQuotedString(pattern) = &mut token.token
+        {
+            // SQLite has no escape character unless one is named.
+            *pattern = pattern.replace('\\', r"\\");
+        } else if let Token::HexStringLiteral(digits) = &token.token
+            && let Ok(number) = u64::from_str_radix(digits, 16)
+        {
+            // DataFusion would take `0xff` for bytes.
+            token.token = Token::Number(number.to_string(), false);
         } else if is_word(&token.token, "glob")
             && let Some(Token::SingleQuotedString(pattern)) = next
         {

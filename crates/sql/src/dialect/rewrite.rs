@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, FunctionArgOperator, FunctionArguments, Ident, SelectItem, SetExpr, Statement,
-    TableFactor, VisitMut, VisitorMut,
+    TableFactor, UnaryOperator, VisitMut, VisitorMut,
 };
 
 use super::parse_expr;
@@ -62,6 +62,12 @@ impl VisitorMut for Rewrite {
         {
             wrap(term, WIDEN);
             wrap(expr, NARROW);
+        } else if let Expr::Substring { expr: text, substring_from: Some(start), .. } = expr
+            && matches!(**start, Expr::UnaryOp { op: UnaryOperator::Minus, .. })
+            && let Some(from_end) = parse_expr(&format!("length({text}) + 1 + {start}"))
+        {
+            // In SQLite a negative start counts from the end.
+            **start = from_end;
         }
         ControlFlow::Continue(())
     }

@@ -22,6 +22,9 @@ pub fn metadata(name: &str, _: &[Arc<Source>]) -> Table {
     Table::new(name, "Facts such as the command line and the kernel version.", |source| source.metadata.len(), columns)
 }
 
+/// Warnings that tell how to record better, although nothing is missing from what was recorded.
+const ADVICE: [&str; 2] = ["mostly_waiting", "lowered_frequency"];
+
 pub fn stats(name: &str, _: &[Arc<Source>]) -> Table {
     fn at(part: &Part, row: usize) -> &Problem {
         part.problems.iter().nth(row).expect("there is a row for each problem")
@@ -31,6 +34,7 @@ pub fn stats(name: &str, _: &[Arc<Source>]) -> Table {
         text("severity", "`info`, `data_loss` (results are incomplete) or `error` (the file is damaged)", |p, row| {
             match at(p, row).severity {
                 Severity::Note => "info",
+                Severity::Warning if ADVICE.contains(&&*at(p, row).kind) => "info",
                 Severity::Warning => "data_loss",
                 Severity::Damage => "error",
             }

@@ -14,6 +14,7 @@ use rayon::prelude::*;
 
 use super::{Format, Query, prompt};
 use crate::input::{InputOptions, display_name};
+use crate::status_line::FileCount;
 use crate::{files, output};
 
 /// Outside the prompt, Ctrl-C ends the whole program.
@@ -69,7 +70,10 @@ impl Query {
                 false => Session::new(Arc::new(recording)),
             });
         }
-        let loaded: Vec<_> = paths.par_iter().map(|path| Ok(named(path, self.input.load(path)?))).collect();
+        let count = FileCount::new(paths.len());
+        let loaded = paths.par_iter().map(|path| Ok(named(path, self.input.load(path)?)));
+        let loaded: Vec<_> = loaded.inspect(|_| count.add_one()).collect();
+        drop(count);
         let tell = |error: anyhow::Error| output::tell(&format!("warning: left out {error:#}"));
         let files: Vec<_> = loaded.into_iter().filter_map(|file| file.map_err(tell).ok()).collect();
         ensure!(!files.is_empty(), "none of the {} files could be read", paths.len());
