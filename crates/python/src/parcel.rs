@@ -4,7 +4,7 @@ use proftrace_formats::{self as formats, Input, ReadOptions};
 use proftrace_model::{Format, Recording};
 use pyo3::prelude::*;
 
-const SAMPLE_FORMATS: [Format; 10] = [
+const FORMATS: [Format; 14] = [
     Format::LinuxPerf,
     Format::Simpleperf,
     Format::SimpleperfProto,
@@ -15,6 +15,10 @@ const SAMPLE_FORMATS: [Format; 10] = [
     Format::PerfScript,
     Format::Perfetto,
     Format::ChromeJson,
+    Format::FtraceText,
+    Format::SystraceHtml,
+    Format::AtraceZ,
+    Format::TraceDat,
 ];
 
 /// In Python it is a dictionary, which can be pickled.
@@ -36,8 +40,7 @@ impl Parcel {
 
     pub fn unpack(self) -> formats::Result<Recording> {
         let mut recording = formats::read(&Input::from_bytes(self.pprof)?, &ReadOptions::default())?;
-        recording.format =
-            SAMPLE_FORMATS.into_iter().find(|known| known.name() == self.format).unwrap_or(Format::Pprof);
+        recording.format = FORMATS.into_iter().find(|known| known.name() == self.format).unwrap_or(Format::Pprof);
         let profile = &mut recording.profile;
         let preferred = profile.preferred_event.map(|index| profile.events[index].name.clone());
         profile.events.retain_mut(|event| {

@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
@@ -28,13 +29,24 @@ impl Recording {
     fn session(&self) -> &Session {
         self.session.get_or_init(|| Session::new(self.model.clone()))
     }
+
+    /// A trace's slices become stacks if that event is named, or if it has no samples.
+    fn with_stacks(&self, event: Option<&str>) -> Cow<'_, model::Recording> {
+        let mut recording = Cow::Borrowed(&*self.model);
+        let has_only_slices = recording.profile.events.is_empty() && recording.trace.slice_count() > 0;
+        if has_only_slices || event == Some(trace::SLICE_EVENT) {
+            trace::add_slice_event(recording.to_mut());
+        }
+        recording
+    }
 }
 
 fn failure(error: formats::Error, name: &str) -> PyErr {
     match &error {
         // Given the number, Python picks the class, such as FileNotFoundError.
         formats::Error::Io(cause) if let Some(number) = cause.raw_os_error() => {
-            PyOSError::new_err((number, cause.kind().to_string(), name.to_owned()))
+            let text = cause.to_string().replace(&format!(" (os error {number})"), "");
+            PyOSError::new_err((number, text, name.to_owned()))
         }
         _ => FormatError::new_err(format!("{name}: {error}")),
     }
@@ -68,7 +80,10 @@ impl Recording {
     }
 
     fn parcel(&self, py: Python<'_>) -> PyResult<Parcel> {
-        Ok(Parcel::new(&self.model, self.pprof(py)?))
+        py.detach(|| {
+            let recording = self.with_stacks(None);
+            Ok(Parcel::new(&recording, as_pprof(&recording)?))
+        })
     }
 
     fn query(&self, py: Python<'_>, sql: &str) -> PyResult<Table> {
@@ -98,13 +113,7 @@ impl Recording {
 
     fn flame_graph(&self, py: Python<'_>, title: &str, event: Option<&str>) -> PyResult<String> {
         py.detach(|| {
-            let has_only_slices = self.model.profile.events.is_empty() && self.model.trace.slice_count() > 0;
-            let with_slices = (has_only_slices || event == Some(trace::SLICE_EVENT)).then(|| {
-                let mut copy = model::Recording::clone(&self.model);
-                trace::add_slice_event(&mut copy);
-                copy
-            });
-            let recording = with_slices.as_ref().unwrap_or(&self.model);
+            let recording = &*self.with_stacks(event);
             let measure = Measure::choose(&recording.profile, event, Weight::Period);
             let measure = measure.map_err(|error| PyValueError::new_err(format!("{title}: {error}")))?;
             let mut svg = Vec::new();
@@ -114,11 +123,15 @@ impl Recording {
     }
 
     fn pprof(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
-        if self.model.profile.events.is_empty() {
-            return Err(PyValueError::new_err("it holds no samples"));
-        }
-        let mut bytes = Vec::new();
-        py.detach(|| pprof::write(&self.model, &mut bytes))?;
-        Ok(bytes)
+        py.detach(|| as_pprof(&self.with_stacks(None)))
     }
+}
+
+fn as_pprof(recording: &model::Recording) -> PyResult<Vec<u8>> {
+    if recording.profile.events.is_empty() {
+        return Err(PyValueError::new_err("it holds no samples or slices"));
+    }
+    let mut bytes = Vec::new();
+    pprof::write(recording, &mut bytes)?;
+    Ok(bytes)
 }

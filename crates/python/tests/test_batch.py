@@ -108,6 +108,15 @@ def test_a_merge_keeps_the_weights_and_counts_of_different_events(cluster):
     assert (merged.info()["format"], merged.info()["samples"]) == ("perf-script", 240)
 
 
+def test_a_merge_of_traces_adds_up_their_slices(cluster):
+    for number in (1, 2):
+        events = [{"ph": "X", "name": "draw", "pid": 1, "tid": 1, "ts": 0, "dur": 10 * number}]
+        (cluster.folder / f"{number}.trace").write_text(json.dumps(events))
+    merged = batch.merge(cluster.folder / "*.trace").result
+    rows = merged.query("select event, function, sum(weight) as ns from sample group by 1, 2").to_list()
+    assert rows == [{"event": "slices", "function": "draw", "ns": 30_000}]
+
+
 def test_fsspec_paths_and_types_that_differ_between_files(cluster):
     with zipfile.ZipFile(cluster.folder / "runs.zip", "w") as archive:
         for name, value in {"a": 0.25, "b": 2**53 + 1}.items():

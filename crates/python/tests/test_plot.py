@@ -1,5 +1,6 @@
 import io
 
+import proftrace
 import pytest
 from matplotlib import pyplot
 from proftrace import plot, trappy
@@ -58,3 +59,12 @@ def test_latency(recording):
     assert list(plot.latency(recording, only=["my app"], cumulative=True).lines[0].get_xdata()) == [500]
     with pytest.raises(ValueError, match="nobody"):
         plot.latency(recording, only=["nobody"])
+
+
+def test_the_legend_of_a_phones_many_frequencies_stays_inside_the_figure():
+    lines = [f"app-1 [000] .... {step}.000000: cpu_frequency: state={step}00000 cpu_id=0\n" for step in range(1, 42)]
+    axes = plot.frequency_residency(proftrace.open("".join(lines).encode()))
+    axes.figure.canvas.draw()
+    box = axes.get_legend().get_window_extent()
+    assert len(legend(axes)) == 40
+    assert all(axes.figure.bbox.contains(*corner) for corner in box.corners())

@@ -46,7 +46,7 @@ class Recording:
         return self._native.flame_graph(self.name, event)
 
     def pprof(self) -> bytes:
-        """The samples as a pprof file, which `open` and the command read again."""
+        """The samples, or else the slices, as a pprof file, which `open` and the command read again."""
         return self._native.pprof()
 
     def __repr__(self) -> str:

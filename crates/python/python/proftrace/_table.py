@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     import pyarrow
 
 _SHOWN_ROWS = 10
+_CELL_WIDTH = 60
 
 
 class Table:
@@ -47,7 +48,7 @@ class Table:
         return list(self.to_arrow().to_pylist())
 
     def __repr__(self) -> str:
-        return f"{self._head().to_string(index=False)}\n({len(self):,} rows)"
+        return f"{self._head().to_string(index=False, max_colwidth=_CELL_WIDTH)}\n({len(self):,} rows)"
 
     def _repr_html_(self) -> str:
         # A notebook would typeset text between two dollar signs.

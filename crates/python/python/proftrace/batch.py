@@ -68,7 +68,7 @@ def merge(
     sympath: AnyPath | Iterable[AnyPath] = (),
     storage_options: Mapping[str, Any] | None = None,
 ) -> Outcome[Recording]:
-    """Add up the samples of all files into one profile, without their times."""
+    """Add up the samples of all files into one profile, without their times. A trace gives its slices."""
     runner = _Runner(client, sympath, storage_options)
     futures = runner.run_each(paths, _parcel)
     while len(futures) > _FAN_IN:

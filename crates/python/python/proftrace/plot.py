@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +22,7 @@ __all__ = ["frequency_residency", "idle_residency", "latencies", "latency", "res
 
 WIDTH = 10
 _NAMED_TASKS = 9
+_LEGEND_ROWS = 15
 _OTHER_COLOR = (0.8, 0.8, 0.8)
 _COUNTERS = {"frequency": "cpufreq", "idle": "cpuidle"}
 
@@ -77,7 +79,8 @@ def signal(
         if table in trace.tables:
             frame = trace.table(table).to_pandas()
         else:
-            frame, column, pivot = _counter(view, name), "value", pivot or "track"
+            frame, column = _counter(view, name), "value"
+            pivot = pivot or ("cpu" if frame["cpu"].notna().all() else "track")
         frame = frame.set_index((frame["ts"] - view.origin) / 1e9).sort_index(kind="stable")
     for key, wanted in (filters or {}).items() if not frame.empty else ():
         frame = frame[frame[key].isin(wanted if isinstance(wanted, list | tuple | set) else [wanted])]
@@ -96,7 +99,7 @@ def signal(
 def _counter(view: _View, name: str) -> pandas.DataFrame:
     quoted = name.replace("'", "''")
     sql = f"""
-        select ts, value, coalesce('of CPU ' || c.cpu, cast(t.id as text)) as track
+        select ts, value, c.cpu, track_id as track
         from counter join counter_track t on t.id = track_id left join cpu_counter_track c on c.id = track_id
         where t.name = '{quoted}'"""
     return view.query(sql, f"table or counter {name}")
@@ -217,7 +220,9 @@ def _axes(axes: Axes | None, across: str, up: str) -> Axes:
 
 
 def _legend(axes: Axes, handles: Sequence[Artist] | Sequence[Any]) -> None:
-    legend = axes.legend(handles, [" "] * len(handles), loc="upper left", bbox_to_anchor=(1, 1))
+    columns = math.ceil(len(handles) / _LEGEND_ROWS)
+    style: dict[str, Any] = {"fontsize": "small", "columnspacing": 1, "handlelength": 1} if columns > 1 else {}
+    legend = axes.legend(handles, [" "] * len(handles), loc="upper left", bbox_to_anchor=(1, 1), ncols=columns, **style)
     # Set this way, a name with dollar signs or a leading underscore is shown as it is.
     for text, handle in zip(legend.get_texts(), handles, strict=True):
         text.set(text=handle.get_label(), parse_math=False)
