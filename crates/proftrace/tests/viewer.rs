@@ -107,7 +107,8 @@ fn source_comes_only_from_the_working_folder_and_the_given_ones() {
         let viewer = Viewer::start(&scratch, &[&["app.cpuprofile"], options].concat());
         ["f0", "f1", "f2", "f3"].map(|function| {
             let listing = viewer.ask(json!({"ask": "source", "scope": {"event": 0}, "function": function}));
-            let text = listing["files"][0]["lines"][0]["text"].as_str().unwrap().to_owned();
+            assert_eq!(listing["files"][0]["lines"][0]["line"], 1);
+            let text = listing["files"][0]["lines"][0]["text"].as_str().unwrap_or_default().to_owned();
             assert_eq!(text.is_empty(), listing["notes"].to_string().contains("lies outside"), "{listing}");
             text
         })
@@ -178,6 +179,36 @@ fn a_stale_or_odd_question_gets_an_answer_and_the_viewer_goes_on() {
     }
     assert_eq!(viewer.functions(json!({"event": 0, "thread": 99})), json!([]));
     assert_eq!(viewer.functions(json!({"event": 0})), json!([["only", 10_000, 10_000]]));
+}
+
+#[test]
+fn a_comparison_matches_tasks_by_name_and_counts_a_recursive_call_once() {
+    let scratch = Scratch::new();
+    let trace = |pid: i64, program: &str, work: i64| {
+        let name = |kind: &str, tid: i64, name: String| json!({"ph": "M", "name": kind, "pid": pid, "tid": tid, "args": {"name": name}});
+        let slice = |tid: i64, name: &str, dur: i64| json!({"ph": "X", "pid": pid, "tid": tid, "name": name, "ts": 0, "dur": dur});
+        let mut events = vec![name("process_name", pid, program.into()), name("thread_name", pid, program.into())];
+        events.extend([name("thread_name", pid + 1, format!("pool:{pid}")), slice(pid, "idle", 50)]);
+        events.extend(["a", "b", "a", "b"].iter().zip(0..).map(|(name, depth)| slice(pid + 1, name, work - depth)));
+        Value::from(events).to_string()
+    };
+    scratch.write("before.json", trace(10, "app", 100));
+    scratch.write("after.json", trace(20, "app-new", 300));
+    let viewer = Viewer::start(&scratch, &["before.json", "after.json"]);
+    let tasks = viewer.ask(json!({"ask": "tasks", "scope": {"event": 0}}));
+    let names = |kind: &str| Value::from_iter(tasks[kind].as_array().unwrap().iter().map(|task| task["name"].clone()));
+    assert_eq!([names("processes"), names("threads")], [json!(["app-new"]), json!(["pool:N", "app-new"])]);
+    let scope = json!({"event": 0, "thread": tasks["threads"][0]["id"]});
+    let total = &viewer.ask(json!({"ask": "difference", "scope": scope}))["total"];
+    assert_eq!([&total["before"], &total["after"]], [100e-6, 300e-6]);
+    let callers = &viewer.ask(json!({"ask": "calls", "scope": scope, "function": "b"}))["callers"];
+    assert_eq!(
+        (callers[0][0].as_str(), &callers[0][1].as_array().unwrap()[..2]),
+        (Some("a"), &[json!(99e3), json!(299e3)][..])
+    );
+
+    scratch.write("counter.json", json!([{"ph": "C", "pid": 1, "name": "n", "ts": 1, "args": {"n": 1}}]).to_string());
+    assert!(scratch.fail(&["view", "--no-open", "before.json", "counter.json"]).contains("nothing to compare"));
 }
 
 #[test]

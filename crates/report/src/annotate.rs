@@ -1,12 +1,10 @@
 //! One function's cost beside its source text and its instructions.
 
-use std::collections::BTreeMap;
 use std::fmt;
-use std::time::SystemTime;
 
-use proftrace_analysis::annotate::{Code, LineCost, SourceSearch, code_of, line_costs};
+use proftrace_analysis::annotate::{Code, SourceFile, SourceListing, SourceSearch, code_of};
 use proftrace_analysis::{Measure, Neighbours, audit};
-use proftrace_model::{FunctionId, Recording, Severity, Unit};
+use proftrace_model::{Recording, Severity, Unit};
 use proftrace_symbols::Binaries;
 use serde::Serialize;
 
@@ -39,22 +37,6 @@ pub struct Annotation {
     /// Whether the terminal shows every instruction.
     #[serde(skip)]
     pub all: bool,
-}
-
-#[derive(Debug, Serialize)]
-struct SourceFile {
-    path: String,
-    /// Those with cost, and a few around them.
-    lines: Vec<Line>,
-}
-
-#[derive(Debug, Default, Serialize)]
-struct Line {
-    line: u32,
-    #[serde(rename = "self")]
-    own: i64,
-    total: i64,
-    text: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -94,13 +76,8 @@ impl Annotation {
         if sums.total.is_zero() {
             notes.push("none of the chosen samples lies in this function".to_owned());
         }
-        let built_by = sources.built_by.into_iter().chain(binary_time(recording, &functions)).min();
-        let sources = SourceSearch { built_by, ..sources.clone() };
-        let lines = line_costs(profile, &costs, &functions);
-        let files = lines
-            .chunk_by(|a, b| a.file == b.file)
-            .filter_map(|lines| source_file(recording, lines, &sources, &mut notes));
-        let files = files.collect();
+        let source = SourceListing::new(recording, &costs, &functions, Some(sources), CONTEXT_ROWS as u32);
+        notes.extend(source.notes);
         let (code, missing) =
             binaries.map(|binaries| code_of(recording, &costs, &functions, binaries)).unwrap_or_default();
         notes.extend(
@@ -115,7 +92,7 @@ impl Annotation {
             own: sums.own.weight,
             total: sums.total.weight,
             profile_total: costs.iter().copied().sum::<proftrace_analysis::Cost>().weight,
-            files,
+            files: source.files,
             code: code.into_iter().map(|code| listing(recording, code)).collect(),
             notes,
             problems: Trust::new(&audit(recording, &costs), Severity::Note),
@@ -173,45 +150,6 @@ impl Annotation {
         };
         write!(out, "\nInstructions in {}{}\n{table}", printable(&listing.module), printable(&place))
     }
-}
-
-/// When the function's binary was written, if it is at its recorded path.
-pub fn binary_time(recording: &Recording, functions: &[FunctionId]) -> Option<SystemTime> {
-    let modules = functions.iter().map(|&id| &recording.profile.modules[recording.profile.functions[id].module]);
-    let times = modules.filter_map(|module| std::fs::metadata(&module.path).ok()?.modified().ok());
-    // Reproducible builds and images set times at or near zero.
-    times.max().filter(|&time| time > SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(1 << 30))
-}
-
-fn source_file(
-    recording: &Recording,
-    costs: &[LineCost],
-    sources: &SourceSearch,
-    notes: &mut Vec<String>,
-) -> Option<SourceFile> {
-    let path = &recording.strings[costs[0].file];
-    if path.is_empty() {
-        notes.push(
-            "some samples have no source line; build with -g, or pass the debug file's folder as --sympath".to_owned(),
-        );
-        return None;
-    }
-    let source = sources.read(path, costs.last()?.line);
-    notes.extend(source.problem);
-    let mut lines = BTreeMap::new();
-    for cost in costs {
-        let line = cost.line as usize;
-        for near in line.saturating_sub(CONTEXT_ROWS).max(1)..=(line + CONTEXT_ROWS).min(source.lines.len()) {
-            lines.entry(near).or_insert_with(|| Line {
-                line: near as u32,
-                text: Some(source.lines[near - 1].clone()),
-                ..Line::default()
-            });
-        }
-        let row = lines.entry(line).or_insert_with(|| Line { line: cost.line, ..Line::default() });
-        (row.own, row.total) = (cost.own.weight, cost.total.weight);
-    }
-    Some(SourceFile { path: path.to_owned(), lines: lines.into_values().collect() })
 }
 
 fn listing(recording: &Recording, code: Code) -> Listing {

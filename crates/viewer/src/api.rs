@@ -4,13 +4,12 @@ use std::sync::{Arc, OnceLock};
 
 use proftrace_analysis::Measure;
 use proftrace_analysis::annotate::SourceSearch;
-use proftrace_analysis::diff::Difference;
 use proftrace_model::{Nanos, Recording};
 use proftrace_report::Info;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::difference::Compared;
+use crate::difference::{Compared, Run};
 use crate::profile::{FlameQuestion, Profiles, Scope};
 use crate::timeline::{Item, MarksQuestion, Timeline};
 
@@ -40,6 +39,9 @@ pub enum Question {
         function: String,
     },
     Outline,
+    Running {
+        range: [Nanos; 2],
+    },
     Marks(MarksQuestion),
     Details {
         item: Item,
@@ -49,7 +51,9 @@ pub enum Question {
         from: Option<Item>,
         backwards: bool,
     },
-    Difference,
+    Difference {
+        scope: Scope,
+    },
     Tables,
     #[cfg_attr(not(feature = "sql"), expect(dead_code, reason = "it is refused unread"))]
     Sql {
@@ -99,8 +103,8 @@ impl Viewer {
     }
 
     /// `names` are what the user called the two sides.
-    pub fn of_difference(names: [String; 2], difference: Difference) -> Self {
-        Self { title: names.join(" → "), subject: Subject::Compared(Box::new(Compared::new(names, difference))) }
+    pub fn of_runs(names: [String; 2], runs: Vec<Run>) -> Result<Self, String> {
+        Ok(Self { title: names.join(" → "), subject: Subject::Compared(Box::new(Compared::new(names, runs)?)) })
     }
 
     pub fn has_stacks(&self) -> bool {
@@ -133,9 +137,7 @@ impl Viewer {
                 "title": self.title, "events": compared.events(), "duration": null, "traced": false, "compared": true,
             })),
             (Subject::Single(single), question) => single.answer(question),
-            (Subject::Compared(compared), Question::Flame(question)) => to_json(compared.flame(&question)?),
-            (Subject::Compared(compared), Question::Difference) => to_json(compared.report()),
-            (Subject::Compared(_), _) => Err("A comparison has no such view.".to_owned()),
+            (Subject::Compared(compared), question) => compared.answer(question),
         }
     }
 }
@@ -169,6 +171,7 @@ impl Single {
             Question::Calls { scope, function } => to_json(self.profiles.sums(scope)?.calls(&function)),
             Question::Source { scope, function } => to_json(self.profiles.source(scope, &function)?),
             Question::Outline => to_json(self.timeline().outline()),
+            Question::Running { range } => to_json(self.timeline().running(range)),
             Question::Marks(question) => to_json(self.timeline().marks(&question)),
             Question::Details { item } => to_json(self.timeline().details(item).ok_or("There is no such item.")?),
             Question::Find { text, from, backwards } => to_json(self.timeline().find(&text, from, backwards)),
@@ -178,7 +181,7 @@ impl Single {
             Question::Sql { text } => to_json(self.sql.run(&text, self.timeline())?),
             #[cfg(not(feature = "sql"))]
             Question::Tables | Question::Sql { .. } => Err(NO_SQL.to_owned()),
-            Question::Overview | Question::Difference => Err("One recording has no such view.".to_owned()),
+            Question::Overview | Question::Difference { .. } => Err("One recording has no such view.".to_owned()),
         }
     }
 }
@@ -186,7 +189,7 @@ impl Single {
 #[cfg(not(feature = "sql"))]
 const NO_SQL: &str = "This proftrace was built without SQL. Build it with --features sql to query a recording.";
 
-fn to_json(answer: impl Serialize) -> Answer {
+pub fn to_json(answer: impl Serialize) -> Answer {
     serde_json::to_string(&answer).map_err(|error| error.to_string())
 }
 

@@ -19,6 +19,7 @@ pub const MODULES: &[(&str, &str)] = modules![
     "flame.js",
     "functions.js",
     "main.js",
+    "names.js",
     "source.js",
     "sql.js",
     "state.js",

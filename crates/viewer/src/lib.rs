@@ -17,5 +17,6 @@ mod sql;
 mod timeline;
 
 pub use api::{Opened, Viewer};
+pub use difference::Run;
 pub use html::write_html;
 pub use server::Server;

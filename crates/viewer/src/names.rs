@@ -13,13 +13,17 @@ impl NameList {
         let next = self.0.len() as u32;
         self.0.get(name).copied().unwrap_or_else(|| *self.0.entry(name.to_owned()).or_insert(next))
     }
+
+    pub fn in_order(&self) -> Vec<&str> {
+        let mut names = vec![""; self.0.len()];
+        self.0.iter().for_each(|(name, &position)| names[position as usize] = name);
+        names
+    }
 }
 
 impl Serialize for NameList {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut names = vec![""; self.0.len()];
-        self.0.iter().for_each(|(name, &position)| names[position as usize] = name);
-        names.serialize(serializer)
+        self.in_order().serialize(serializer)
     }
 }
 

@@ -135,6 +135,54 @@ browserTest("a comparison shows what grew in red and what shrank in blue", async
   assert.deepEqual(grows.slice(0, 5), ["+2,000", "+2,000", "+200.0%", "1,000", "3,000"]);
 });
 
+/** Samples of `perf script`, from how many each thread has of each event and stack. */
+function script(pid, counts) {
+  const samples = counts.flatMap(([thread, event, stack, count], position) => {
+    const frames = stack.split(";").map((name) => `\t1000 ${name}+0x1 (/app)\n`);
+    const tid = pid + (thread === "loader" ? 1 : 2);
+    const head = `${thread} ${pid}/${tid} [000] ${position + 1}.000000: ${event === "cpu-clock" ? 1000000 : 1} ${event}:\n`;
+    return Array(count).fill(head + frames.reverse().join(""));
+  });
+  return samples.join("\n");
+}
+
+browserTest("a comparison can be inverted, narrowed and followed to callers", async (session, page) => {
+  const side = (pid, copies, faults) =>
+    script(pid, [
+      ["loader", "cpu-clock", "main;load;copy", copies],
+      ["solver", "cpu-clock", "main;solve;copy", 200],
+      ["solver", "cpu-clock", "main;solve", 400],
+      ["solver", "page-faults", "main;solve", faults],
+    ]);
+  await session.view(session.write("before.txt", side(10, 200, 300)), session.write("after.txt", side(50, 1400, 30)));
+  assert.match(await session.text("#subtitle"), /^800 ms → 2\.00 s/);
+  await page.keyboard.press("i");
+  assert.match(await session.tooltipAt(session.frame(0.1, 1)), /^copy Before 400 ms After 1\.60 s.*beyond/);
+  assert.match(await session.tooltipAt(session.frame(0.75, 2)), /^solve Before 200 ms After 200 ms.*within/);
+  await page.locator("#calls").getByRole("button", { name: "copy" }).click();
+  assert.match(await session.text("#calls"), /Total 400 ms → 1\.60 s.*Callers load \+1\.20 s solve 0 ns Callees None/i);
+
+  await page.getByLabel("Thread", { exact: true }).selectOption({ label: "solver (42.9%)" });
+  assert.match(await session.text("#subtitle"), /^600 ms → 600 ms/);
+  await session.tab("Functions");
+  assert.deepEqual((await session.rows("#functions")).map((row) => row.at(-1)).sort(), ["copy", "main", "solve"]);
+  await page.getByLabel("Event", { exact: true }).selectOption({ label: "page-faults" });
+  assert.match(await session.text("#subtitle"), /^300 → 30 /);
+});
+
+browserTest("the side panel shows the end of a long name", async (session) => {
+  const names = [
+    "example.org/team/store/index.(*Tree).Insert",
+    "org.example.team.store.index.Tree.insert",
+    "example::team::store::index::Tree::insert",
+    "JS:insert /home/team/store/index/tree.js",
+  ];
+  await session.view(session.write("app.folded", names.map((name, at) => `main;${name} ${4 - at}\n`).join("")));
+  await session.page.locator("#calls .name").first().waitFor();
+  const shown = await session.page.locator("#calls .name").allTextContents();
+  assert.deepEqual(shown, ["…index.(*Tree).Insert", "…Tree.insert", "…Tree::insert", names[3]]);
+});
+
 browserTest("the theme and the help answer to keys, and a damaged address is ignored", async (session, page) => {
   await session.view(session.write("app.folded", FOLDED));
   await page.goto(`${session.allowed}#focus=[&range="x"&tab=nowhere&thread={}`);

@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { fileURLToPath } from "node:url";
 import { browserTest } from "./browser.js";
 
 const MARKUP = "<img src=x onerror=alert(1)>";
@@ -54,6 +56,15 @@ browserTest("a kernel trace shows runs, wake-ups, slices, counters and losses", 
   assert.match(await session.tooltipAt(session.spot(0.5, "CPU 0 frequency")), /1\.80 GHz/);
   await page.locator("#trust").click();
   assert.match(await session.text("#about"), /lost events \(12\)/);
+});
+
+browserTest("a range tells which threads ran in it", async (session, page) => {
+  await session.view(session.write("trace.txt", KERNEL_TRACE));
+  await page.goto(`${session.allowed}#range=[50000000,70000000]`);
+  assert.deepEqual(await session.rows("#details"), [
+    ["20.0 ms", "100.0%", "worker 11"],
+    ["10.0 ms", "50.0%", "ui 10"],
+  ]);
 });
 
 browserTest("keys, the wheel and dragging move the view", async (session, page) => {
@@ -145,4 +156,51 @@ browserTest("flows lead from slice to slice, and search walks through matches", 
 
   await page.fill("#filter", "nothing");
   assert.match(await session.text("#tracks"), /No row's name holds/);
+});
+
+const ENCODER = fileURLToPath(new URL("../../proftrace/tests/perfetto/encode.py", import.meta.url));
+const packet = (time, body) => `packet { trusted_packet_sequence_id: 1 timestamp: ${1000 + time} ${body} }\n`;
+const stage = (time, duration, queue) =>
+  packet(time, `gpu_render_stage_event { duration: ${duration} hw_queue_id: ${queue} stage_id: ${queue} }`);
+const frame = (token, time, duration, isJanky) =>
+  packet(
+    time,
+    `[frame] { actual_surface { cookie: ${token} token: ${token} pid: 10 jank_type: ${isJanky ? 64 : 1} } }`,
+  ) + packet(time + duration, `[frame] { end { cookie: ${token} } }`);
+
+/** A millisecond: a smooth frame, a janky one, and from the middle on a crowd of frames with one short janky one. */
+const GRAPHICS = [
+  packet(0, `process_tree { processes { pid: 10 cmdline: "game" } }`),
+  packet(
+    0,
+    `gpu_render_stage_event { specifications { hw_queue { name: "Graphics" } hw_queue { name: "Compute" }
+    stage { name: "Binning" } stage { name: "Dispatch" } } }`,
+  ),
+  stage(0, 300_000, 0),
+  stage(600_000, 400_000, 1),
+  frame(1, 0, 100_000, false),
+  frame(2, 200_000, 200_000, true),
+  ...Array.from({ length: 400 }, (_, at) => frame(3 + at, 500_000 + at * 200, at === 200 ? 10 : 190, at === 200)),
+].join("");
+
+browserTest("GPU queues have rows, and janky frames are red at any zoom", async (session, page) => {
+  execFileSync("python3", [ENCODER, session.write("trace.txt", GRAPHICS), "trace"], { cwd: session.folder });
+  await session.view("trace");
+  await session.click(session.spot(0.1, "GPU 0 · Graphics"));
+  assert.match(await session.text("#details"), /^Binning.*Duration 300 µs.*GPU 0/);
+  await session.click(session.spot(0.8, "GPU 0 · Compute"));
+  assert.match(await session.text("#details"), /^Dispatch.*Duration 400 µs/);
+
+  const tone = async (point) => {
+    const [red, green] = await session.colorAt(point);
+    return red - green > 50 ? "red" : green - red > 50 ? "green" : "neither";
+  };
+  const at = (share) => session.spot(share, "Actual Timeline");
+  assert.deepEqual([await tone(at(0.08)), await tone(at(0.35)), await tone(at(0.52))], ["green", "red", "green"]);
+  const [[x, y], crowd] = [await at(0.54), []];
+  for (let offset = -2; offset <= 2; offset++) crowd.push(await tone([Math.round(x) + offset, y]));
+  assert.ok(crowd.includes("red"), String(crowd));
+  await session.click(at(0.35));
+  assert.match(await session.text("#details"), /Jank App deadline missed/i);
+  assert.equal(await page.locator("#labels .group").first().getAttribute("title"), "GPU");
 });

@@ -17,10 +17,11 @@
  * @typedef {{name: string, module: string, own: number, total: number, inlined: boolean}} FunctionRow
  * @typedef {{whole: number, own: number, total: number, modules: string[], callers: [string, number][],
  *   callees: [string, number][]}} Calls
- * @typedef {{number: number, own: number, total: number, text: string}} Line
+ * @typedef {{own: Figures, total: Figures, callers: [string, Figures][], callees: [string, Figures][]}} ChangedCalls
+ * @typedef {{line: number, self: number, total: number, text: string | null}} Line
  * @typedef {{name: string, process: number | null, open: boolean, rows: number[]}} Group
  * @typedef {{name: string, source: Source, lanes: number, hidden: number, thread: number | null, cpu: number | null,
- *   extent: [number, number], unit: string}} Row
+ *   extent: [number, number], unit: string, frames: boolean}} Row
  * @typedef {{groups: Group[], rows: Row[], crowded: [number, number]}} Outline
  * @typedef {{row: number, lane: number, marks: number[], readings: number[]}} LaneMarks
  * @typedef {{labels: string[], lanes: LaneMarks[], summaries: number[][], buckets: [number, number]}} Marks
@@ -43,13 +44,14 @@
  *   tasks: [{scope: Scope}, {whole: number, processes: Task[], threads: Task[]}],
  *   flame: [{scope: Scope, inverted: boolean, focus: string[], search: string, pixels: number}, Flame],
  *   functions: [{scope: Scope, search: string, limit: number}, {total: number, rows: FunctionRow[], omitted: number}],
- *   calls: [{scope: Scope, function: string}, Calls],
+ *   calls: [{scope: Scope, function: string}, Calls | ChangedCalls],
  *   source: [{scope: Scope, function: string}, {files: {path: string, lines: Line[]}[], notes: string[]}],
  *   outline: [object, Outline],
+ *   running: [{range: [number, number]}, {threads: [string, number][], total: number, omitted: number}],
  *   marks: [MarksQuestion, Marks],
  *   details: [{item: Item}, Details],
  *   find: [{text: string, from: Item | null, backwards: boolean}, {count: number, position: number, item: Item | null}],
- *   difference: [object, Difference],
+ *   difference: [{scope: Scope}, Difference],
  *   tables: [object, {name: string, about: string, columns: string[]}[]],
  *   sql: [{text: string}, {columns: {name: string, kind: string}[], rows: ResultRow[], truncated: boolean}],
  * }} Questions

@@ -89,6 +89,8 @@ export const changeColor = (share) => shade(share > 0 ? 4 : 212, 14 - 22 * Math.
 /** @returns {string} */
 export const alarmColor = () => shade(0, -8);
 /** @returns {string} */
+export const smoothColor = () => shade(140);
+/** @returns {string} */
 export const matchColor = () => shade(292, -4);
 /** @returns {string} */
 export const graphColor = () => shade(215, -8);

@@ -1,10 +1,10 @@
-// The panel that describes the timeline's selected item.
+// The panel that describes the timeline's selected item or range.
 
-import { byId, facts, fill, link, make, message } from "./dom.js";
+import { byId, facts, fill, link, make, message, withBar } from "./dom.js";
 import { go } from "./state.js";
-import { count, duration, moment } from "./units.js";
+import { count, duration, moment, percent } from "./units.js";
 
-/** @import {Details} from "./api.js" */
+/** @import {Details, Questions} from "./api.js" */
 /** @import {Timeline} from "./timeline.js" */
 
 const HINT =
@@ -16,6 +16,25 @@ const column = (heading, content) => content.children.length > 0 && make("div", 
 /** @param {string} text @returns {void} */
 export function showNoDetails(text = HINT) {
   fill(byId("details"), message(text));
+}
+
+/** @param {Questions["running"][1]} running @param {[number, number]} range @returns {void} */
+export function showRunning({ threads, total, omitted }, [start, end]) {
+  if (threads.length === 0) return showNoDetails("No thread is known to have run in the selected range.");
+  const rows = threads.map(([name, time]) => {
+    const share = withBar(make("td", { className: "number" }, percent(time, end - start)), time / (end - start));
+    const cells = [make("td", { className: "number" }, duration(time)), share, make("td", { className: "wide" }, name)];
+    return make("tr", {}, ...cells);
+  });
+  const headings = ["Running", "Of a CPU"].map((text) => make("th", { className: "number" }, text));
+  const head = make("thead", {}, make("tr", {}, ...headings, make("th", {}, "Thread")));
+  const summary = `In the selected ${duration(end - start)}, threads ran for ${duration(total)}.`;
+  fill(
+    byId("details"),
+    make("p", { className: "note" }, summary),
+    make("table", {}, head, make("tbody", {}, ...rows)),
+    omitted > 0 && make("p", { className: "note" }, `${count(omitted)} threads that ran less are left out.`),
+  );
 }
 
 /** @param {Details} details @param {Timeline} timeline @returns {void} */

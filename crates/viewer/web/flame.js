@@ -3,8 +3,9 @@
 import { feed, isExported } from "./api.js";
 import { activityColor, alarmColor, changeColor, grey, matchColor, moduleColor, nameColor, themed } from "./colors.js";
 import * as dom from "./dom.js";
+import { shortName } from "./names.js";
 import { SCOPE_KEYS, go, scope, state, update, watch } from "./state.js";
-import { emptyScope, offer, unitOf } from "./toolbar.js";
+import { emptyScope, hasSource, offer, unitOf } from "./toolbar.js";
 import { amount, count, percent, relative, signed } from "./units.js";
 
 /** @import {Figures, Flame, Overview} from "./api.js" */
@@ -18,6 +19,8 @@ const ROW = 19;
 const MARGIN = 6;
 const NARROWEST_FRAME = 2;
 const NARROWEST_LABEL = 22;
+/** The usual width of a letter in a label. */
+const LETTER = 5.6;
 const INLINED_FADE = 11;
 const MOST_LEGEND_ENTRIES = 8;
 const CUT_STACK = "[cut stack]";
@@ -198,7 +201,7 @@ class FlameGraph {
         if (width < NARROWEST_LABEL || (!this.overview.compared && frame.figures[3]) !== isItalic) continue;
         context.globalAlpha = frame.depth < focus.depth ? 0.55 : 1;
         const y = MARGIN + (frame.depth + 0.5) * ROW - scrollTop;
-        dom.writeLabel(context, this.label(frame), Math.round(x) + 4, y, width - 8);
+        dom.writeLabel(context, shortName(this.label(frame), width / LETTER), Math.round(x) + 4, y, width - 8);
       }
     }
   }
@@ -275,7 +278,7 @@ export function startFlame(overview) {
     const frame = graph.frameAt(event);
     if (frame && event.detail < 2) go({ focus: pathTo(frame).map(({ name }) => name), function: frame.name });
   };
-  canvas.ondblclick = () => state.function && !overview.compared && go({ tab: "source" });
+  canvas.ondblclick = () => state.function && hasSource(overview) && go({ tab: "source" });
   dom.byId("unzoom").onclick = () => go({ focus: [] });
   dom.byId("color").onchange = () => update({ color: dom.inputById("color").value });
 }

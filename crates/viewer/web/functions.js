@@ -4,7 +4,7 @@ import { feed } from "./api.js";
 import { byId, fill, make, matches, message } from "./dom.js";
 import { SCOPE_KEYS, go, scope, state, update, watch } from "./state.js";
 import { makePickable, sortableTable } from "./table.js";
-import { emptyScope, unitOf } from "./toolbar.js";
+import { emptyScope, hasSource, unitOf } from "./toolbar.js";
 import { amount, count, percent } from "./units.js";
 
 /** @import {FunctionRow, Overview, Questions} from "./api.js" */
@@ -37,7 +37,7 @@ export function startFunctions(overview) {
     const rows = shown.rows.filter((row) => matches(row.name, state.search));
     const table = sortableTable(columns(unitOf(overview), shown.total), rows, "Self", (element, row) => {
       element.ariaSelected = String(row.name === state.function);
-      element.ondblclick = () => go({ tab: "source" });
+      element.ondblclick = () => hasSource(overview) && go({ tab: "source" });
       makePickable(element, () => update({ function: row.name }));
     });
     const empty = shown.total === 0 ? emptyScope() : `No function's name holds “${state.search}”.`;

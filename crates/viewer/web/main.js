@@ -1,6 +1,6 @@
 // Puts the page together from the views that the recording can fill.
 
-import { showAbout, showNotes } from "./about.js";
+import { showAbout } from "./about.js";
 import { ask, calm, isExported } from "./api.js";
 import { startCalls } from "./calls.js";
 import { setTheme } from "./colors.js";
@@ -13,7 +13,7 @@ import { startSql } from "./sql.js";
 import { go, state, update, watch } from "./state.js";
 import { listen } from "./timeline-input.js";
 import { Timeline } from "./timeline.js";
-import { startTaskPickers, startToolbar } from "./toolbar.js";
+import { hasSource, startTaskPickers, startToolbar } from "./toolbar.js";
 
 /** @import {Overview} from "./api.js" */
 /** @typedef {[id: string, label: string, isOffered: boolean]} Tab */
@@ -48,7 +48,7 @@ function startHeader() {
 
 /** Other views look at which pane is hidden, so this starts before them.
  * @param {Tab[]} all @param {string} usual @param {Overview} overview @returns {void} */
-function startTabs(all, usual, { compared, events }) {
+function startTabs(all, usual, { events }) {
   const tabs = all.filter(([, , isOffered]) => isOffered);
   const buttons = tabs.map(([tab, label], index) => {
     const onclick = (keys[index + 1] = () => go({ tab }));
@@ -62,7 +62,7 @@ function startTabs(all, usual, { compared, events }) {
       byId(button.name).hidden = button.name !== shown;
     }
     byId("toolbar").hidden = shown === "details" || shown === "sql";
-    byId("calls").hidden = byId("toolbar").hidden || compared || events.length === 0;
+    byId("calls").hidden = !["flame", "functions", "source"].includes(shown) || events.length === 0;
     byId("sql-tables").hidden = shown !== "sql";
     hideTooltip();
   });
@@ -81,6 +81,7 @@ function startSplitter() {
 /** @returns {void} */
 function startKeys() {
   keys["/"] = () => [byId("search"), byId("find")].find((field) => field.checkVisibility())?.focus();
+  keys.i = () => go({ inverted: !state.inverted, focus: [] });
   keys.Escape = () =>
     go(state.focus.length > 0 && !byId("flame").hidden ? { focus: [] } : { range: null, item: null, function: "" });
   window.addEventListener("keydown", (event) => {
@@ -99,20 +100,17 @@ function startKeys() {
 
 /** @param {Overview} overview @returns {Promise<void>} */
 async function showComparison(overview) {
-  const difference = needed(await ask("difference", {}));
+  const difference = needed(await ask("difference", { scope: { event: 0, process: null, thread: null, range: null } }));
   const hasStacks = overview.events.length > 0;
   /** @type {Tab[]} */
   const tabs = [
     ["flame", "Flame graph", hasStacks],
-    ["functions", "Functions", hasStacks && overview.events[0]?.name !== "slices"],
+    ["functions", "Functions", overview.events.some(({ name }) => name !== "slices")],
     ["slices", "Slices", difference.slices.length > 0],
     ["states", "Thread states", difference.thread_states.length > 0],
   ];
   startTabs(tabs, "flame", overview);
-  startToolbar(overview);
-  startFlame(overview);
-  startDifference(difference);
-  showNotes(difference.notes);
+  for (const start of [startFlame, startToolbar, startDifference, startTaskPickers, startCalls]) start(overview);
 }
 
 /** @param {Overview} overview @returns {Promise<void>} */
@@ -123,7 +121,7 @@ async function showRecording(overview) {
   const tabs = [
     ["flame", "Flame graph", hasStacks || !hasTimeline],
     ["functions", "Functions", hasStacks],
-    ["source", "Source", isSampled],
+    ["source", "Source", hasSource(overview)],
     ["details", "Selection", hasTimeline],
     ["sql", "SQL", !isExported],
   ];
@@ -134,7 +132,6 @@ async function showRecording(overview) {
   if (timeline) Object.assign(keys, listen(timeline));
   for (const start of [startFlame, startToolbar, startFunctions, startSource]) start(overview);
   startSql(overview, timeline);
-  keys.i = () => go({ inverted: !state.inverted, focus: [] });
   // The rest takes passes over the samples, which would hold up the first picture.
   await calm();
   startTaskPickers();

@@ -13,11 +13,11 @@ function listing(lines, unit) {
   const most = lines.reduce((most, line) => Math.max(most, Math.abs(line.total)), 0);
   /** @param {number} weight @returns {HTMLElement} */
   const cost = (weight) => make("td", { className: "number" }, weight === 0 ? "" : amount(weight, unit));
-  const rows = lines.flatMap(({ number, own, total, text }, index) => {
-    const cells = [cost(own), cost(total), make("td", { className: "number quiet" }, String(number || "?"))];
+  const rows = lines.flatMap(({ line, self, total, text }, index) => {
+    const cells = [cost(self), cost(total), make("td", { className: "number quiet" }, String(line || "?"))];
     const className = Math.abs(total) === most ? "hottest" : "";
     const row = make("tr", { className }, ...cells, withBar(make("td", { className: "wide" }, text), total / most));
-    const skips = text !== "" && number > (lines[index - 1]?.number ?? number) + 1;
+    const skips = text !== null && line > (lines[index - 1]?.line ?? line) + 1;
     return skips ? [make("tr", {}, make("td", { colSpan: 3, className: "number quiet" }, "⋮")), row] : [row];
   });
   const headings = ["Self", "Total", "Line"].map((text) => make("th", { className: "number" }, text));

@@ -51,7 +51,9 @@ function example({ events, traced }) {
     return "select id, ts, dur, name from slice order by dur desc limit 50";
   if (traced)
     return "select ts, dur, cpu, utid, name from sched join thread using (utid) where tid != 0 order by dur desc limit 50";
-  return "select * from thread limit 50";
+  if (events.length > 0)
+    return "select event, function, sum(weight) as self from sample group by 1, 2 order by 3 desc limit 50";
+  return "select * from track limit 50";
 }
 
 /** @param {Overview} overview @param {Timeline | null} timeline @returns {void} */

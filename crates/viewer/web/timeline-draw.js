@@ -1,6 +1,6 @@
 // Paints the timeline's canvases.
 
-import { activityColor, alarmColor, graphColor, grey, nameColor, themed, threadColor } from "./colors.js";
+import { activityColor, alarmColor, graphColor, grey, nameColor, smoothColor, themed, threadColor } from "./colors.js";
 import { canvasById, clamp, matches, prepare, writeLabel } from "./dom.js";
 import { state } from "./state.js";
 import { laneBox } from "./timeline-layout.js";
@@ -42,9 +42,10 @@ export function visitMarks(timeline, { asked }, { marks }, visit) {
   }
 }
 
-/** @param {Source} source @param {string} label @returns {string} */
-function markColor(source, label) {
-  if (source === "gap" || label.startsWith("[jank]")) return alarmColor();
+/** @param {Row} row @param {string} label @returns {string} */
+function markColor({ source, frames }, label) {
+  if (source === "gap") return alarmColor();
+  if (frames) return label.startsWith("[jank]") ? alarmColor() : smoothColor();
   if (source === "state" || source === "wall")
     return activityColor(label, source === "wall" && label !== "Running" ? 6 : -6);
   if (source === "sample") return graphColor();
@@ -110,8 +111,9 @@ function drawCounter(context, timeline, picture, lane, band, { extent: [least, m
   visitMarks(timeline, picture, lane, ({ left, right, at }) => {
     const [low, high, last] = [y(lane.readings[3 * at]), y(lane.readings[3 * at + 1]), y(lane.readings[3 * at + 2])];
     const x = Math.round(left);
-    area.rect(x, last, Math.round(right) - x, y(0) - last);
-    line.rect(x, last - 1, Math.max(1, Math.round(right) - x), 1.5);
+    const width = Math.max(1, Math.round(right) - x);
+    area.rect(x, last, width, y(0) - last);
+    line.rect(x, last - 1, width, 1.5);
     if (low !== high) line.rect(x, high, 2, low - high);
   });
   context.fillStyle = nameColor(name, 8);
@@ -143,16 +145,17 @@ function drawLosses(context, timeline, picture, lane, { cpu }) {
 /** @param {Context} context @param {Timeline} timeline @param {Picture} picture @returns {void} */
 function drawPicture(context, timeline, picture) {
   const { marks, asked } = picture;
-  /** @type {Map<Source, string[]>} */
+  /** @type {Map<Source | "frames", string[]>} */
   const colors = new Map();
   for (const lane of marks.lanes) {
     const [band, row] = [timeline.bandOfRow.get(lane.row), timeline.outline.rows[lane.row]];
     if (row?.source === "gap") drawLosses(context, timeline, picture, lane, row);
     if (!band || !row || lane.lane >= band.lanes) continue;
-    const known = colors.get(row.source) ?? new Array(marks.labels.length);
-    colors.set(row.source, known);
+    const palette = row.frames ? "frames" : row.source;
+    const known = colors.get(palette) ?? new Array(marks.labels.length);
+    colors.set(palette, known);
     /** @param {number} label @returns {string} */
-    const colorOf = (label) => (known[label] ??= markColor(row.source, marks.labels[label] ?? ""));
+    const colorOf = (label) => (known[label] ??= markColor(row, marks.labels[label] ?? ""));
     if (row.source === "counter") drawCounter(context, timeline, picture, lane, band, row);
     else drawSpans(context, timeline, picture, lane, band, row, colorOf);
   }
@@ -235,7 +238,8 @@ function drawStrips(timeline) {
     ruler.fillStyle = themed("line");
     ruler.fillRect(Math.round(timeline.x(time)), 8, 1, STRIP_HEIGHT);
     ruler.fillStyle = themed("quiet");
-    ruler.fillText(time === 0 ? "0" : moment(time, step), timeline.x(time) + 5, 16);
+    const [text, x] = [time === 0 ? "0" : moment(time, step), timeline.x(time) + 5];
+    if (x + ruler.measureText(text).width <= width) ruler.fillText(text, x, 16);
   }
   if (!range) return;
   const [left, right] = [clamp(timeline.x(range[0]), 0, width), clamp(timeline.x(range[1]), 0, width)];

@@ -87,7 +87,8 @@ function rowLabel({ index, lanes }, row, above, hasStacks) {
 /** @param {Band[]} bands @param {number} scroll @param {boolean} hasStacks @returns {void} */
 export function showLabels(bands, scroll, hasStacks) {
   const labels = bands.map((band, position) => {
-    const label = band.row ? rowLabel(band, band.row, bands[position - 1], hasStacks) : heading(band);
+    const above = band.top - scroll >= LANE ? bands[position - 1] : undefined;
+    const label = band.row ? rowLabel(band, band.row, above, hasStacks) : heading(band);
     // The name of a tall row stays in sight while any of the row does.
     const hidden = Math.max(0, Math.min(scroll - band.top, band.height - GROUP_HEIGHT));
     Object.assign(label.style, { top: `${band.top + hidden - scroll}px`, height: `${band.height - hidden}px` });

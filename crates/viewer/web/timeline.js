@@ -1,7 +1,7 @@
 // The timeline's window of time, its rows and its selection.
 
 import { feed } from "./api.js";
-import { showDetails, showNoDetails } from "./details.js";
+import { showDetails, showNoDetails, showRunning } from "./details.js";
 import { byId, clamp, cover, oncePerFrame } from "./dom.js";
 import { go, state, update, watch } from "./state.js";
 import { draw } from "./timeline-draw.js";
@@ -54,6 +54,12 @@ export class Timeline {
     this.requestMarks = feed("marks", (marks, asked) => (this.picture = this.receive(marks, asked)), fail);
     this.requestWhole = feed("marks", (marks, asked) => (this.whole = this.receive(marks, asked)), fail);
     const requestDetails = feed("details", (details) => state.item && this.select(details), showNoDetails);
+    const requestRunning = feed(
+      "running",
+      (running) => !state.item && state.range && showRunning(running, state.range),
+      showNoDetails,
+    );
+    const hasStates = outline.rows.some(({ source }) => source === "state" || source === "wall");
 
     const last = layOut(outline).at(-1);
     const wanted = STRIPS_HEIGHT + (last ? last.top + last.height : 0);
@@ -64,8 +70,9 @@ export class Timeline {
     watch(["thread"], () => this.measure());
     watch(["view"], () => this.refresh());
     watch(["range", "find", "theme"], this.redraw);
-    watch(["item"], () => {
+    watch(["item", "range"], () => {
       requestDetails(state.item && { item: state.item });
+      requestRunning(hasStates && !state.item && state.range ? { range: state.range } : null);
       if (state.item) return;
       this.details = null;
       showNoDetails();

@@ -13,6 +13,9 @@ const MOST_CHOICES = 500;
 /** @param {Overview} overview @returns {string} */
 export const unitOf = (overview) => overview.events[state.event]?.unit ?? "count";
 
+/** Slices have no lines, and a comparison's sides have different ones. @param {Overview} overview @returns {boolean} */
+export const hasSource = ({ compared, events }) => !compared && events.some(({ name }) => name !== "slices");
+
 /** @returns {string} */
 export function emptyScope() {
   if (state.range) return "Nothing was recorded for this choice in the selected range. Press Esc to clear the range.";
@@ -89,8 +92,8 @@ export function startToolbar(overview) {
   watch(["search", "inverted", "tab"], () => {
     [search.value, inverted.checked] = [state.search, state.inverted];
     search.hidden = !byId("source").hidden;
-    byId("matched").hidden = byId("flame").hidden;
-    byId("inverted-label").hidden = byId("color").hidden = byId("flame").hidden || overview.compared;
+    byId("matched").hidden = byId("inverted-label").hidden = byId("flame").hidden;
+    byId("color").hidden = byId("flame").hidden || overview.compared;
   });
   watch(["range", "event"], () => {
     range.hidden = isExported || !state.range || !overview.events[state.event]?.timed;

@@ -29,7 +29,7 @@ export function reading(value, unit) {
   if (unit === "bytes") return amount(value, unit);
   if (unit === "ns") return duration(value);
   const digits = Math.abs(value) < 1 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 2 };
-  return `${value.toLocaleString("en-US", digits)} ${unit}`.trimEnd();
+  return `${value.toLocaleString("en-US", digits)}${unit === "percent" ? "%" : ` ${unit}`}`.trimEnd();
 }
 
 /** @param {number} part @param {number} whole @returns {string} */
@@ -51,3 +51,8 @@ export function relative(before, after) {
   if (before === 0 || after === 0) return before === after ? "-" : before === 0 ? "new" : "gone";
   return `${after > before ? "+" : ""}${percent(after - before, before)}`;
 }
+
+/** The class that colors a change. @param {{before: number, after: number, significant: boolean}} change
+ * @returns {string} */
+export const verdict = ({ before, after, significant }) =>
+  !significant ? "quiet" : after > before ? "worse" : "better";

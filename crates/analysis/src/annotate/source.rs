@@ -16,24 +16,12 @@ pub struct SourceSearch {
     pub confined_to: Option<Vec<PathBuf>>,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Source {
-    /// Empty if the text cannot be shown.
-    pub lines: Vec<String>,
-    /// Why not, and the cure.
-    pub problem: Option<String>,
-}
-
 impl SourceSearch {
-    /// `last_line` is the highest line that the recording refers to.
-    pub fn read(&self, recorded_path: &str, last_line: u32) -> Source {
-        match self.lines(recorded_path, last_line) {
-            Ok(lines) => Source { lines, problem: None },
-            Err(cause) => Source {
-                lines: Vec::new(),
-                problem: Some(format!("{cause}; pass a folder with the source that was compiled as --source")),
-            },
-        }
+    /// The file's lines, or why they cannot be shown and the cure. `last_line` is the highest line that the recording
+    /// refers to.
+    pub(super) fn read(&self, recorded_path: &str, last_line: u32) -> Result<Vec<String>, String> {
+        self.lines(recorded_path, last_line)
+            .map_err(|cause| format!("{cause}; pass a folder with the source that was compiled as --source"))
     }
 
     fn lines(&self, recorded_path: &str, last_line: u32) -> Result<Vec<String>, String> {

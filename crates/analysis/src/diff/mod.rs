@@ -3,6 +3,7 @@
 //! A [`Comparison`] takes one recording at a time and keeps only its sums, under names that survive a rebuild. It ends
 //! as a [`Difference`], in which every amount is a [`Change`] that knows how much of it could be noise.
 
+mod callers;
 mod events;
 mod names;
 mod noise;
@@ -12,6 +13,7 @@ mod timeline;
 use proftrace_model::{Problems, Recording, Sampling, Unit, WALL_EVENT, WaitKind};
 
 pub use self::events::{UnlikeEvents, pair_measures, same_event};
+pub use self::names::Families;
 pub use self::noise::Change;
 use self::noise::{Reading, Summary};
 use self::paths::PathsBuilder;
@@ -155,7 +157,16 @@ pub struct Regression {
     pub whole: f64,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("there is nothing to compare: both sides need samples, or both slices, or both scheduling events")]
+pub struct NothingToCompare;
+
 impl Difference {
+    pub fn check(&self) -> Result<(), NothingToCompare> {
+        let is_empty = self.profile.is_none() && self.slices.is_empty() && self.thread_states.is_empty();
+        if is_empty { Err(NothingToCompare) } else { Ok(()) }
+    }
+
     /// The total, functions, waits, slices and thread states that grew. Sleeping longer is no regression in a trace,
     /// where it is what a thread does once its work gets faster.
     pub fn regressions(&self) -> Vec<Regression> {

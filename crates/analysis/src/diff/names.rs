@@ -1,10 +1,14 @@
 //! Names without the parts that change from one build or run to the next.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use proftrace_model::{ModuleId, Profile, Table};
 use regex_lite::Regex;
+use rustc_hash::FxHashMap;
+
+use super::Side;
 
 /// Text that a name must contain, which spares most names the pattern; the pattern; and what replaces it.
 #[rustfmt::skip]
@@ -51,10 +55,31 @@ pub fn stable_name(name: &str) -> Cow<'_, str> {
 }
 
 /// Replaces each number that stands apart from letters, as in `doFrame 8231` or `Binder:512_2`.
-pub fn without_numbers(name: &str) -> Cow<'_, str> {
+fn without_numbers(name: &str) -> Cow<'_, str> {
     static NUMBER: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(^|[^A-Za-z0-9])(0x[0-9a-f]+|\d+)").expect("the tests compile the pattern"));
     if name.contains(|letter: char| letter.is_ascii_digit()) { NUMBER.replace_all(name, "${1}N") } else { name.into() }
+}
+
+/// Names that differ only in numbers, such as a frame's or a process's, count as one unless both sides have just the
+/// same ones.
+pub struct Families(FxHashMap<String, String>);
+
+impl Families {
+    pub fn new<'a>(names: impl Iterator<Item = (Side, &'a str)>) -> Self {
+        let mut presence: BTreeMap<&str, [bool; 2]> = BTreeMap::new();
+        names.for_each(|(side, name)| presence.entry(name).or_default()[side as usize] = true);
+        let mut families: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        presence.keys().for_each(|&name| families.entry(without_numbers(name)).or_default().push(name));
+        families.retain(|_, names| names.len() > 1 && names.iter().any(|name| presence[name] != [true; 2]));
+        let members = families.iter().flat_map(|(family, names)| names.iter().map(move |&name| (name, family)));
+        Self(members.map(|(name, family)| (name.to_owned(), family.to_string())).collect())
+    }
+
+    /// The name under which it is compared.
+    pub fn name<'a>(&'a self, name: &'a str) -> &'a str {
+        self.0.get(name).map_or(name, String::as_str)
+    }
 }
 
 /// The file name of a shared library without its version, or `None` for any other module.

@@ -93,6 +93,7 @@ impl Change {
 }
 
 /// Sets the noise for the rows of one table.
+#[derive(Clone, Debug, Default)]
 pub struct Judge {
     floor: f64,
     normal_quantile: f64,

@@ -40,6 +40,9 @@ pub struct Paths {
     pub names: Strings,
     kernel_names: FxHashSet<StringId>,
     pub nodes: Table<NodeId, PathNode>,
+    /// Each run's own amount by node. Nodes that later runs added are past its end, until all runs are in.
+    runs: Vec<(Side, Vec<Reading>)>,
+    judge: Judge,
 }
 
 impl Paths {
@@ -50,6 +53,17 @@ impl Paths {
             up.take_while(|&node| node != NodeId::ROOT).map(|node| &self.names[self.nodes[node].name]).collect();
         names.reverse();
         names
+    }
+
+    /// The change in the sum of the stacks that end at these nodes.
+    pub(super) fn change_of(&self, ends: impl Iterator<Item = NodeId> + Clone) -> Change {
+        let mut sides = [Summary::default(); 2];
+        for (side, own) in &self.runs {
+            let mut sum = Reading::default();
+            ends.clone().for_each(|end| sum += own[end.index()]);
+            sides[*side as usize].add(sum);
+        }
+        self.judge.judge(&sides)
     }
 
     pub fn is_in_kernel(&self, name: &str) -> bool {
@@ -72,8 +86,6 @@ pub struct PathsBuilder {
     /// The stable name of each name seen so far, since later runs repeat most of them.
     seen: FxHashMap<String, StringId>,
     program: Option<StringId>,
-    /// Each run's own amount by node. Nodes that later runs added are past its end.
-    runs: Vec<(Side, Vec<Reading>)>,
 }
 
 impl Default for PathsBuilder {
@@ -83,11 +95,12 @@ impl Default for PathsBuilder {
                 names: Strings::default(),
                 kernel_names: FxHashSet::default(),
                 nodes: vec![PathNode::default()].into(),
+                runs: Vec::new(),
+                judge: Judge::default(),
             },
             by_name: FxHashMap::default(),
             seen: FxHashMap::default(),
             program: None,
-            runs: Vec::new(),
         }
     }
 }
@@ -117,7 +130,7 @@ impl PathsBuilder {
             };
         }
         own.truncate(self.paths.nodes.len());
-        self.runs.push((side, own));
+        self.paths.runs.push((side, own));
     }
 
     fn name(&mut self, recording: &Recording, function: &Function, is_in_program: bool) -> StringId {
@@ -168,11 +181,11 @@ impl PathsBuilder {
     pub fn finish(mut self, longest_scale: f64) -> (Paths, Vec<FunctionChange>) {
         let name_count = self.paths.names.iter().len();
         let outermost = self.outermost(name_count);
-        let Paths { names, nodes, .. } = &mut self.paths;
+        let Paths { names, nodes, runs, judge, .. } = &mut self.paths;
         let blank = |count| vec![[Summary::default(); 2]; count];
         let [mut node_own, mut node_total] = [blank(nodes.len()), blank(nodes.len())];
         let [mut function_own, mut function_total] = [blank(name_count), blank(name_count)];
-        for (side, mut own) in self.runs {
+        for (side, own) in runs {
             own.resize(nodes.len(), Reading::default());
             let mut total = own.clone();
             let [mut own_by_name, mut total_by_name] = [(); 2].map(|()| vec![Reading::default(); name_count]);
@@ -183,8 +196,8 @@ impl PathsBuilder {
                 total_by_name[node.name.index()] += if outermost[id] { sum } else { Reading::default() };
             }
             let tables = [&mut node_own, &mut node_total, &mut function_own, &mut function_total];
-            for (rows, readings) in tables.into_iter().zip([own, total, own_by_name, total_by_name]) {
-                rows.iter_mut().zip(readings).for_each(|(row, reading)| row[side as usize].add(reading));
+            for (rows, readings) in tables.into_iter().zip([&*own, &total, &own_by_name, &total_by_name]) {
+                rows.iter_mut().zip(readings).for_each(|(row, &reading)| row[*side as usize].add(reading));
             }
         }
 
@@ -192,7 +205,7 @@ impl PathsBuilder {
         let cpu_wait =
             names.find(WaitKind::Cpu.frame_name()).map(|name| function_own[name.index()].map(|side| side.mean()));
         let disturbance = cpu_wait.map_or(0.0, |[before, after]| (after - before).abs());
-        let judge = Judge::new([&node_own, &node_total].into_iter().flatten(), scale, disturbance);
+        *judge = Judge::new([&node_own, &node_total].into_iter().flatten(), scale, disturbance);
         let mut children: Vec<_> = nodes.iter_mut().map(|node| std::mem::take(&mut node.children)).collect();
         children.iter_mut().for_each(|children| children.sort_by_key(|&child| &names[nodes[child].name]));
         for (index, (node, children)) in nodes.iter_mut().zip(children).enumerate() {

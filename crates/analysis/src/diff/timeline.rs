@@ -7,7 +7,7 @@ use proftrace_model::{Id, Recording, StringId, ThreadId};
 use rustc_hash::FxHashMap;
 
 use super::Side;
-use super::names::without_numbers;
+use super::names::Families;
 use super::noise::{Change, Judge, Reading, Summary};
 
 pub const SLEEPING: &str = "sleeping";
@@ -99,25 +99,12 @@ impl SpanTable {
         }
     }
 
-    /// Names that differ only in numbers, such as a frame's or a process's, become one row unless both sides have
-    /// just the same ones.
     fn merge_numbered(self) -> BTreeMap<(String, &'static str), Vec<(usize, Sum)>> {
-        let mut presence: BTreeMap<&str, [bool; 2]> = BTreeMap::new();
-        for ((name, _), sums) in &self.rows {
-            sums.iter().for_each(|&(run, _)| presence.entry(name).or_default()[self.sides[run] as usize] = true);
-        }
-        let mut families: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        presence.keys().for_each(|&name| families.entry(without_numbers(name)).or_default().push(name));
-        let mut renamed = FxHashMap::default();
-        for (family, names) in &families {
-            if names.len() > 1 && names.iter().any(|name| presence[name] != [true; 2]) {
-                renamed.extend(names.iter().map(|&name| (name, &**family)));
-            }
-        }
+        let names = self.rows.iter().flat_map(|((name, _), sums)| sums.iter().map(|sum| (self.sides[sum.0], &**name)));
+        let families = Families::new(names);
         let mut merged: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for ((name, state), sums) in &self.rows {
-            let name = renamed.get(name.as_str()).copied().unwrap_or(name);
-            merged.entry((name.to_owned(), *state)).or_default().extend(sums);
+            merged.entry((families.name(name).to_owned(), *state)).or_default().extend(sums);
         }
         merged
     }

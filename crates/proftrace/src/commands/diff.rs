@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use proftrace_analysis::diff::{Comparison, Difference, Regression, Side, pair_measures, same_event};
 use proftrace_analysis::{Measure, trace};
 use proftrace_model::{Recording, Unit};
@@ -107,14 +107,9 @@ impl Diff {
     }
 }
 
-fn runs_of(before: &Path, after: &Path) -> Result<[Vec<PathBuf>; 2]> {
+pub(super) fn runs_of(before: &Path, after: &Path) -> Result<[Vec<PathBuf>; 2]> {
     ensure!([before, after] != [Path::new("-"); 2], "only one side can be standard input");
     Ok([recordings_in(before)?, recordings_in(after)?])
-}
-
-/// The difference, with a trace's slices as stacks so that it has a flame graph.
-pub(super) fn difference_for_viewing(before: &Path, after: &Path, input: &InputOptions) -> Result<Difference> {
-    Loader { input, slices_as_stacks: true }.compare(&runs_of(before, after)?)
 }
 
 struct Loader<'a> {
@@ -152,9 +147,7 @@ impl Loader<'_> {
         drop(count);
         let _activity = Activity::begin("Comparing");
         let difference = comparison.finish();
-        if difference.profile.is_none() && difference.slices.is_empty() && difference.thread_states.is_empty() {
-            bail!("there is nothing to compare: both sides need samples, or both slices, or both scheduling events");
-        }
+        difference.check()?;
         Ok(difference)
     }
 

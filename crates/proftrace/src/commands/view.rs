@@ -1,18 +1,22 @@
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
+use proftrace_analysis::Measure;
 use proftrace_analysis::annotate::SourceSearch;
-use proftrace_viewer::{Opened, Server, Viewer};
+use proftrace_analysis::diff::Side;
+use proftrace_model::Recording;
+use proftrace_viewer::{Opened, Run, Server, Viewer};
 
-use super::diff::difference_for_viewing;
-use crate::input::{InputOptions, display_name};
-use crate::output;
+use super::diff::runs_of;
+use crate::input::{InputOptions, display_name, use_slices_as_stacks};
+use crate::status_line::{Activity, FileCount};
+use crate::{files, output};
 
 /// Explore a profile or trace in a browser, or the difference between two
 #[derive(Debug, Default, clap::Args)]
 pub struct View {
     /// A profile or trace, or a folder of runs to add up; - is standard input
-    #[arg(default_value = "perf.data")]
+    #[arg(default_value = files::DEFAULT_FILE)]
     file: PathBuf,
     /// The same after a change, to show the difference
     after: Option<PathBuf>,
@@ -40,10 +44,7 @@ impl View {
         let server =
             Server::bind(port).with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;
         let viewer = match &self.after {
-            Some(after) => Viewer::of_difference(
-                [&self.file, after].map(|path| display_name(path)),
-                difference_for_viewing(&self.file, after, &self.input)?,
-            ),
+            Some(after) => comparison_of(&self.input, [&self.file, after])?,
             None => {
                 let mut sources = source_search(&self.file, &self.source)?;
                 sources.confined_to.get_or_insert_default().push(".".into());
@@ -70,8 +71,29 @@ pub(super) fn source_search(file: &Path, folders: &[PathBuf]) -> Result<SourceSe
 
 pub(super) fn viewer_of(input: &InputOptions, file: &Path, sources: Option<SourceSearch>) -> Result<Viewer> {
     let recording = input.load_merged(&[file.to_owned()])?;
-    let has_event = input.event.is_some() || !recording.profile.events.is_empty();
-    let measure = has_event.then(|| input.measure(&recording, file)).transpose()?;
+    let measure = usual_measure(input, &recording, file)?;
     let title = display_name(file.file_name().map_or(file, Path::new));
     Ok(Viewer::of_recording(Opened { title, recording, measure, sources }))
+}
+
+fn comparison_of(input: &InputOptions, sides: [&Path; 2]) -> Result<Viewer> {
+    let paths = runs_of(sides[0], sides[1])?;
+    let (count, mut runs) = (FileCount::new(paths.iter().map(Vec::len).sum()), Vec::new());
+    for (side, paths) in [Side::Before, Side::After].into_iter().zip(paths) {
+        for file in paths {
+            let mut recording = input.load(&file)?;
+            count.add_one();
+            use_slices_as_stacks(&mut recording);
+            let measure = usual_measure(input, &recording, &file)?;
+            runs.push(Run { side, name: display_name(&file), recording, measure });
+        }
+    }
+    drop(count);
+    let _activity = Activity::begin("Comparing");
+    Viewer::of_runs(sides.map(display_name), runs).map_err(|message| anyhow!(message))
+}
+
+fn usual_measure(input: &InputOptions, recording: &Recording, file: &Path) -> Result<Option<Measure>> {
+    let has_event = input.event.is_some() || !recording.profile.events.is_empty();
+    has_event.then(|| input.measure(recording, file)).transpose()
 }

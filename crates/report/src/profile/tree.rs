@@ -45,13 +45,8 @@ impl Tree {
             // In an inverted tree, the time of the first level is the functions' own.
             let own = match direction {
                 Direction::TopDown => node.own.weight,
-                Direction::Inverted => {
-                    if depth == 0 {
-                        node.total.weight
-                    } else {
-                        0
-                    }
-                }
+                Direction::Inverted if depth == 0 => node.total.weight,
+                Direction::Inverted => 0,
             };
             lines.extend(shown.then(|| Line {
                 depth,

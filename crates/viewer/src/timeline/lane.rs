@@ -59,6 +59,10 @@ impl Lane {
         self.sum_before(self.len())
     }
 
+    pub fn busy_until(&self, time: Nanos) -> Nanos {
+        self.latest(time).map_or(0, |span| self.sums[span] - (self.times(span).end - time).max(0))
+    }
+
     #[inline]
     pub fn end(&self) -> Nanos {
         self.len().checked_sub(1).map_or(0, |last| self.times(last).end)

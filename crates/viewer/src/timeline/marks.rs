@@ -8,7 +8,7 @@ use proftrace_model::{Nanos, StringId, ThreadId, WaitKind};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::lane::Grid;
+use super::lane::{Clump, Grid};
 use super::{Lane, Row, Source, Timeline, state_name, wait_name};
 use crate::names::thread_label;
 
@@ -114,12 +114,9 @@ impl Timeline {
                 } else {
                     lane.visit_clumps(grid, |clump| {
                         let width = (clump.times.end - clump.times.start).max(grid.bucket);
-                        add(
-                            clump.times,
-                            clump.typical,
-                            clump.count,
-                            (100.0 * clump.busy as f64 / width as f64).ceil() as i64,
-                        );
+                        let fill = (100.0 * clump.busy as f64 / width as f64).ceil() as i64;
+                        let shown = row.frames.then(|| self.janky_span(lane, &clump)).flatten();
+                        add(clump.times, shown.unwrap_or(clump.typical), clump.count, fill);
                     });
                 }
                 answer.lanes.push(drawn);
@@ -146,7 +143,7 @@ impl Timeline {
         let bucket_of = |time: Nanos| (time.saturating_sub(first).max(0) / grid.bucket) as usize;
         let mut levels = vec![0.0; bucket_of(grid.end) + 1];
         for row in rows.into_iter().filter(|row| row.source == source) {
-            let lane = if row.has_states() { &row.lanes[row.lanes.len() - 1] } else { &row.lanes[0] };
+            let lane = row.running().unwrap_or(&row.lanes[0]);
             lane.visit_clumps(grid, |clump| {
                 let covered = bucket_of(clump.times.start)..=bucket_of(clump.times.end).min(levels.len() - 1);
                 let density = clump.busy as f64 / (clump.times.end - clump.times.start).max(1) as f64;
@@ -161,6 +158,12 @@ impl Timeline {
             });
         }
         levels.into_iter().map(|level| (level * 1000.0).ceil() / 1000.0).collect()
+    }
+
+    /// One janky frame stands for all those around it, so that it shows at any zoom.
+    fn janky_span(&self, lane: &Lane, clump: &Clump) -> Option<usize> {
+        let first = lane.first_from(0, clump.times.start);
+        (first..first + clump.count).find(|&span| self.janky.contains(&lane.rows[span]))
     }
 
     fn label(&self, source: Source, row: usize) -> Label {

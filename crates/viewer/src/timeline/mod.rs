@@ -7,6 +7,7 @@ mod lane;
 mod marks;
 mod outline;
 mod rows;
+mod running;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -55,15 +56,31 @@ struct Row {
     /// A counter's readings, and their unit.
     values: Vec<f64>,
     unit: String,
+    /// Whether its slices are frames of the display.
+    frames: bool,
 }
 
 impl Row {
     fn new(owner: Owner, source: Source, name: impl Into<String>, lanes: Vec<Lane>) -> Self {
-        Self { owner, source, name: name.into(), lanes, hidden: 0, values: Vec::new(), unit: String::new() }
+        Self {
+            owner,
+            source,
+            name: name.into(),
+            lanes,
+            hidden: 0,
+            values: Vec::new(),
+            unit: String::new(),
+            frames: false,
+        }
     }
 
     fn has_states(&self) -> bool {
         matches!(self.source, Source::State | Source::Wall)
+    }
+
+    /// When the row's thread ran, if it shows states.
+    fn running(&self) -> Option<&Lane> {
+        self.lanes.last().filter(|_| self.has_states())
     }
 }
 

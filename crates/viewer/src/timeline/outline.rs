@@ -56,6 +56,7 @@ struct RowOutline<'a> {
     /// The least and the greatest reading of a counter, or 0.
     extent: [f64; 2],
     unit: &'a str,
+    frames: bool,
 }
 
 fn section(recording: &Recording, row: &Row) -> Section {
@@ -84,7 +85,7 @@ impl Interest {
         match row.source {
             Source::Slice | Source::Sample => self.slices_and_samples += row.lanes.iter().map(Lane::len).sum::<usize>(),
             Source::State | Source::Wall => {
-                self.running = self.running.saturating_add(row.lanes.last().map_or(0, Lane::busy))
+                self.running = self.running.saturating_add(row.running().map_or(0, Lane::busy))
             }
             _ => {}
         }
@@ -155,6 +156,7 @@ impl Timeline {
             cpu: if let Owner::Cpu(cpu) = row.owner { Some(cpu) } else { None },
             extent: [f64::min, f64::max].map(|pick| row.values.iter().copied().fold(0.0, pick)),
             unit: &row.unit,
+            frames: row.frames,
         });
         Outline { groups: &self.groups, rows: rows.collect(), crowded: self.crowded() }
     }

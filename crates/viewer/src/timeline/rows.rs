@@ -21,6 +21,10 @@ const RUNNING: usize = 2;
 const DRAWN_EVENTS: [&str; 7] =
     ["sched_switch", "sched_waking", "sched_wakeup", "print", "tracing_mark_write", "cpu_idle", "cpu_frequency"];
 
+const GPU_FREQUENCY: &str = "gpufreq";
+/// Chrome reads these at every slice. They only ever grow, so each would draw as a solid block under its thread.
+const THREAD_CLOCKS: [&str; 2] = ["thread_time", "thread_instruction_count"];
+
 /// The rows come by owner, and each owner's in the order of [`Source`].
 pub fn build(recording: &Recording) -> (ThreadStates, Vec<Row>) {
     let axis = Axis::of(recording);
@@ -173,6 +177,7 @@ fn slices(recording: &Recording, axis: Axis) -> Vec<Row> {
             ids.sort_by_key(|id| slices.time[id.index()]);
         }
         let mut row = Row::new(track.owner, Source::Slice, track_name(recording, track), Vec::new());
+        row.frames = track.kind == TrackKind::Frames;
         let mut taken_until = [0; MOST_LANES];
         for index in ids.iter().map(|id| id.index()) {
             let times = axis.slice(slices.time[index], slices.duration[index]);
@@ -194,7 +199,7 @@ fn track_name(recording: &Recording, track: &Track) -> String {
         (Owner::Cpu(cpu), CPU_FREQUENCY) => format!("CPU {cpu} frequency"),
         (Owner::Cpu(cpu), CPU_IDLE) => format!("CPU {cpu} idle state"),
         (Owner::Cpu(cpu), name) => format!("CPU {cpu} {name}"),
-        (Owner::Gpu(gpu), name) => format!("GPU {gpu} {name}"),
+        (Owner::Gpu(gpu), name) => format!("GPU {gpu} · {name}"),
         (_, "") if track.kind == TrackKind::Async => "Async".to_owned(),
         (_, "") => "Events".to_owned(),
         (_, name) => name.to_owned(),
@@ -202,13 +207,19 @@ fn track_name(recording: &Recording, track: &Track) -> String {
 }
 
 fn counters(recording: &Recording, axis: Axis) -> Vec<Row> {
+    let is_clock = |track: &Track| {
+        matches!(track.owner, Owner::Thread(_)) && THREAD_CLOCKS.contains(&&recording.strings[track.name])
+    };
+    let is_drawn: Vec<_> = recording.trace.tracks.iter().map(|track| !is_clock(track)).collect();
     let mut rows = BTreeMap::new();
-    for (index, counter) in recording.trace.counters.iter().enumerate() {
+    for (index, counter) in recording.trace.counters.iter().enumerate().filter(|(_, it)| is_drawn[it.track.index()]) {
         let row = rows.entry(counter.track).or_insert_with(|| {
             let track = &recording.trace.tracks[counter.track];
             let row = Row::new(track.owner, Source::Counter, track_name(recording, track), vec![Lane::default()]);
-            let unit =
-                if recording.strings[track.name] == *CPU_FREQUENCY { "kHz" } else { &recording.strings[track.unit] };
+            let unit = match &recording.strings[track.name] {
+                CPU_FREQUENCY | GPU_FREQUENCY => "kHz",
+                _ => &recording.strings[track.unit],
+            };
             Row { unit: unit.to_owned(), ..row }
         });
         row.lanes[0].push(axis.between(counter.time, counter.time), index);

@@ -1,0 +1,77 @@
+//! The compared stacks seen from their functions: the inverted tree, and one function's callers and callees.
+
+use std::collections::BTreeMap;
+
+use proftrace_model::{StringId, Table};
+
+use super::{Change, PathNode, Paths};
+use crate::NodeId;
+
+/// A stack that is being followed outwards.
+#[derive(Clone, Copy)]
+struct Walk {
+    end: NodeId,
+    at: NodeId,
+}
+
+impl Paths {
+    fn stack_ends(&self) -> impl Iterator<Item = NodeId> {
+        self.nodes.entries().filter(|(_, node)| node.own.before != 0.0 || node.own.after != 0.0).map(|(id, _)| id)
+    }
+
+    /// The tree whose first level holds the innermost functions, and whose children are callers.
+    pub fn inverted(&self) -> Table<NodeId, PathNode> {
+        let next_name = |walk: &Walk| (walk.at != NodeId::ROOT).then(|| self.nodes[walk.at].name);
+        let mut walks: Vec<_> = self.stack_ends().map(|end| Walk { end, at: end }).collect();
+        let root = PathNode { total: self.nodes[NodeId::ROOT].total, ..PathNode::default() };
+        let mut tree: Table<NodeId, PathNode> = vec![root].into();
+        let mut pending = vec![(NodeId::ROOT, &mut walks[..])];
+        while let Some((parent, walks)) = pending.pop() {
+            walks.sort_by_key(next_name);
+            let (count, mut children) = (walks.len(), Vec::new());
+            for alike in walks.chunk_by_mut(|a, b| next_name(a) == next_name(b)) {
+                let total = match alike.len() == count {
+                    true => tree[parent].total,
+                    false => self.change_of(alike.iter().map(|walk| walk.end)),
+                };
+                let Some(name) = next_name(&alike[0]) else {
+                    tree[parent].own = total;
+                    continue;
+                };
+                alike.iter_mut().for_each(|walk| walk.at = self.nodes[walk.at].parent);
+                let child = tree.push(PathNode { parent, name, total, ..PathNode::default() });
+                children.push(child);
+                pending.push((child, alike));
+            }
+            children.sort_by_key(|&child| &self.names[tree[child].name]);
+            tree[parent].children = children;
+        }
+        tree
+    }
+
+    /// A function's callers and then its callees, each with the stacks that hold that call. The largest change is first.
+    pub fn neighbours(&self, function: &str) -> [Vec<(&str, Change)>; 2] {
+        let Some(function) = self.names.find(function) else { return Default::default() };
+        let [mut callers, mut callees]: [BTreeMap<StringId, Vec<NodeId>>; 2] = Default::default();
+        for end in self.stack_ends() {
+            let mut callee = &self.nodes[end];
+            while callee.parent != NodeId::ROOT {
+                let caller = &self.nodes[callee.parent];
+                for (own, other, calls) in [(callee, caller, &mut callers), (caller, callee, &mut callees)] {
+                    if own.name == function {
+                        let ends = calls.entry(other.name).or_default();
+                        // A stack that recurses holds a call more than once.
+                        ends.extend((ends.last() != Some(&end)).then_some(end));
+                    }
+                }
+                callee = caller;
+            }
+        }
+        [callers, callees].map(|calls| {
+            let change = |(name, ends): (StringId, Vec<NodeId>)| (&self.names[name], self.change_of(ends.into_iter()));
+            let mut changes: Vec<_> = calls.into_iter().map(change).collect();
+            changes.sort_by(|a, b| b.1.difference().abs().total_cmp(&a.1.difference().abs()));
+            changes
+        })
+    }
+}
