@@ -167,6 +167,8 @@ fn an_exported_window_reads_back_with_the_state_at_the_cut() {
     assert_eq!(lasting(1), [("S", 1050, -1)]);
     assert_eq!(slices(&cut), [("frame", 0, 1050, 35)]);
     assert_eq!(cut.problems.count("missing_switches"), 0);
+    let runs = |arguments: &[&str]| scratch.json(arguments)["trace"]["cpus"][0]["runs"].clone();
+    assert_eq!([runs(&["report", "cut"]), runs(&["report", "trace", "--start", "150ms", "--end", "195ms"])], [2, 2]);
 }
 
 #[test]
@@ -429,6 +431,19 @@ fn a_cut_trace_dat_7_gives_the_events_that_it_holds() {
             assert!(cut.map_or(length < 4096, |cut| cut.problems.count("missing_cpu_list") == 1), "{length}");
         }
     }
+}
+
+#[test]
+fn the_export_of_a_cut_file_counts_no_wait_where_a_cpu_is_missing() {
+    let scratch = Scratch::new();
+    let file = TraceDat { big_endian: false }.bytes();
+    // The second CPU's page is cut after its first event, a switch to thread 3.
+    let cut = &file[..3 * 4096 + 16 + 68];
+    scratch.write("cut", cut);
+    scratch.run(&["export", "cut", "--to", "perfetto", "-o", "out"]);
+    let (original, exported) = (read(cut), read(std::fs::read(scratch.path("out")).unwrap()));
+    assert_eq!(states(&original, 1), [("Running", 1000, 302), ("Running", 2005, -1)]);
+    assert_eq!([1, 2, 3].map(|tid| states(&exported, tid)), [1, 2, 3].map(|tid| states(&original, tid)));
 }
 
 #[test]
