@@ -2,6 +2,8 @@
 //!
 //! Formats name the fields that they use by number, and step over the rest.
 
+pub(crate) mod message;
+
 /// The bytes are not a sequence of whole fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Malformed;

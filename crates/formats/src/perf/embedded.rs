@@ -12,7 +12,8 @@ use rustc_hash::FxHashMap;
 use crate::Result;
 use crate::bytes::Cursor;
 use crate::perf::private_section;
-use crate::protobuf::{Fields, Value, Writer};
+use crate::protobuf::message::{Field, each, each_uint, field, pick};
+use crate::protobuf::{Value, Writer};
 
 mod section {
     pub const STRING: u32 = 1;
@@ -106,30 +107,25 @@ pub struct Embedded {
     message: Vec<u8>,
 }
 
-fn field(message: Value<'_>, wanted: u32) -> Value<'_> {
-    message.fields().find(|field| field.0 == wanted).map_or(Value::Varint(0), |field| field.1)
-}
-
 impl Embedded {
     pub fn open(content: Cursor<'_>, recording: &mut Recording) -> Result<Self> {
         Ok(Self { message: private_section::unpack(content, &mut recording.problems)? })
     }
 
-    fn all(&self, wanted: u32) -> impl Iterator<Item = Value<'_>> {
-        Fields::new(&self.message).filter(move |field| field.0 == wanted).map(|field| field.1)
+    fn all(&self, wanted: u32) -> impl Iterator<Item = &[u8]> {
+        each(&self.message, wanted)
     }
 
     /// Names the locations that have no frames yet.
     pub fn name_locations(&self, recording: &mut Recording) {
         let Recording { profile, strings, .. } = recording;
-        let texts: Vec<StringId> = self.all(section::STRING).map(|text| strings.intern_bytes(text.bytes())).collect();
+        let texts: Vec<StringId> = self.all(section::STRING).map(|text| strings.intern_bytes(text)).collect();
         let identity = |(id, module): (ModuleId, &Module)| {
             ((module.path.clone(), build_id_bytes(module).to_vec(), module.inode.unwrap_or(0)), id)
         };
         let by_identity: FxHashMap<_, _> = profile.modules.entries().map(identity).collect();
         for stored in self.all(section::MODULE) {
-            let [path, build_id, inode] =
-                [module::PATH, module::BUILD_ID, module::INODE].map(|number| field(stored, number));
+            let [path, build_id, inode] = pick(stored, [module::PATH, module::BUILD_ID, module::INODE]);
             if let Some(&mapped) = by_identity.get(&(path.text().into_owned(), build_id.bytes().to_vec(), inode.uint()))
             {
                 name_module(profile, mapped, stored, &texts);
@@ -139,8 +135,8 @@ impl Embedded {
 
     /// When recording started and stopped.
     pub fn span(&self) -> Option<Range<Nanos>> {
-        Some(self.all(section::START).next()?.int()..self.all(section::END).next()?.int())
-            .filter(|span| !span.is_empty())
+        let [start, end] = pick(&self.message, [section::START, section::END]).map(|time| time.get(Field::int));
+        Some(start?..end?).filter(|span| !span.is_empty())
     }
 
     pub fn problems(&self) -> Problems {
@@ -155,9 +151,9 @@ impl Embedded {
     }
 }
 
-fn name_module(profile: &mut Profile, mapped: ModuleId, stored: Value<'_>, texts: &[StringId]) {
-    let module = match field(stored, module::MEMBER_PATH) {
-        Value::Bytes(path) => profile.modules.intern(Module {
+fn name_module(profile: &mut Profile, mapped: ModuleId, stored: &[u8], texts: &[StringId]) {
+    let module = match field(stored, module::MEMBER_PATH).0 {
+        Some(Value::Bytes(path)) => profile.modules.intern(Module {
             path: String::from_utf8_lossy(path).into_owned(),
             build_id: BuildId::new(field(stored, module::MEMBER_BUILD_ID).bytes()),
             ..Module::default()
@@ -165,7 +161,7 @@ fn name_module(profile: &mut Profile, mapped: ModuleId, stored: Value<'_>, texts
         _ => mapped,
     };
     let member_offset = field(stored, module::MEMBER_OFFSET).uint();
-    let mut numbers = field(stored, module::LOCATIONS).varints();
+    let mut numbers = each_uint(stored, module::LOCATIONS);
     let (mut address, mut frames) = (0_u64, Vec::new());
     while let (Some(step), Some(count)) = (numbers.next(), numbers.next()) {
         address = address.wrapping_add(step);

@@ -7,6 +7,7 @@ use super::file::PerfFile;
 use super::symbol_files::SymbolFile;
 use crate::bytes::Cursor;
 use crate::protobuf::Fields;
+use crate::protobuf::message::{field, pick};
 
 mod file_type {
     pub const KERNEL_MODULE: u32 = 1;
@@ -99,18 +100,19 @@ fn protobuf_file(message: &[u8]) -> SymbolFile {
     const SYMBOL: u32 = 4;
     const ELF_FILE: u32 = 6;
     const KERNEL_MODULE: u32 = 7;
+    const SYMBOL_ADDRESS_SIZE_AND_NAME: [u32; 3] = [1, 2, 3];
+    const TEXT_OFFSET: u32 = 1;
     let mut file = SymbolFile::default();
     for (number, value) in Fields::new(message) {
-        let inner = |wanted| value.fields().find(|field| field.0 == wanted).map(|field| field.1);
-        let inner_number = |wanted| inner(wanted).map_or(0, |value| value.uint());
         match number {
             PATH => file.path = text(value.bytes()),
             TYPE => file.kind = value.uint() as u32,
             MIN_VADDR => file.text_address = value.uint(),
             SYMBOL => {
-                file.symbols.push((inner_number(1), inner_number(2), text(inner(3).map_or(&[], |name| name.bytes()))))
+                let [address, size, name] = pick(value.bytes(), SYMBOL_ADDRESS_SIZE_AND_NAME);
+                file.symbols.push((address.uint(), size.uint(), text(name.bytes())));
             }
-            ELF_FILE | KERNEL_MODULE => file.text_offset = Some(inner_number(1)),
+            ELF_FILE | KERNEL_MODULE => file.text_offset = Some(field(value.bytes(), TEXT_OFFSET).uint()),
             _ => {}
         }
     }

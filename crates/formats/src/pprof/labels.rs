@@ -3,9 +3,17 @@
 use proftrace_model::{Label, LabelSetId, LabelValue, Pid, Process, ProcessId, Recording, StringId, ThreadId};
 use rustc_hash::FxHashMap;
 
-use super::read::{StringTable, numbers};
 use super::schema::{PID_KEYS, PROCESS_NAME_KEYS, THREAD_NAME_KEYS, TID_KEYS, label, sample};
-use crate::protobuf::Fields;
+use crate::protobuf::message::{Field, each, pick};
+
+pub struct StringTable(pub Vec<StringId>);
+
+impl StringTable {
+    /// An index outside the table, as in a cut file, gives the empty string.
+    pub fn get(&self, index: u64) -> StringId {
+        usize::try_from(index).ok().and_then(|index| self.0.get(index)).copied().unwrap_or_default()
+    }
+}
 
 /// A number and a name. Both make the identity, because systems reuse numbers.
 type Task = (Option<Pid>, Option<StringId>);
@@ -28,8 +36,9 @@ impl<'a> Labels<'a> {
             return known;
         }
         let (mut thread, mut process, mut others) = (Task::default(), Task::default(), Vec::new());
-        for (_, value) in Fields::new(bytes).filter(|(number, _)| *number == sample::LABEL) {
-            let [key, text, value, unit] = numbers(value, [label::KEY, label::TEXT, label::NUMBER, label::UNIT]);
+        for value in each(bytes, sample::LABEL) {
+            let [key, text, value, unit] =
+                pick(value, [label::KEY, label::TEXT, label::NUMBER, label::UNIT]).map(Field::uint);
             let (key, text, value) = (texts.get(key), texts.get(text), value as i64);
             let strings = &recording.strings;
             let number = if text.is_empty() { Some(value) } else { strings[text].parse().ok() };

@@ -2,39 +2,20 @@
 
 use proftrace_model::{
     BuildId, Clock, Event, Format, Frame, LocationId, Module, ModuleId, ModuleKind, Placement, Recording, Sample,
-    Sampling, StackEnd, StringId, Unit,
+    Sampling, StackEnd, Unit,
 };
 use proftrace_symbols::{Binaries, demangle};
 use rustc_hash::FxHashMap;
 
-use super::labels::Labels;
+use super::labels::{Labels, StringTable};
 use super::schema::{SAMPLE_COUNT, function, line, location, mapping, profile, sample, value_type};
 use crate::module_paths::module_kind;
+use crate::protobuf::message::{Field, each, pick};
 use crate::protobuf::{Fields, Value};
 use crate::{Error, Input, ReadOptions, Result};
 
 /// The metadata key of a profile's comments.
 pub const COMMENT_KEY: &str = "comment";
-
-pub struct StringTable(Vec<StringId>);
-
-impl StringTable {
-    /// An index outside the table, as in a cut file, gives the empty string.
-    pub fn get(&self, index: u64) -> StringId {
-        usize::try_from(index).ok().and_then(|index| self.0.get(index)).copied().unwrap_or_default()
-    }
-}
-
-/// The values of a message's number fields, with 0 for those that it leaves out.
-pub fn numbers<const N: usize>(message: Value<'_>, wanted: [u32; N]) -> [u64; N] {
-    let mut found = [0; N];
-    for (number, value) in message.fields() {
-        if let Some(index) = wanted.iter().position(|&wanted| wanted == number) {
-            found[index] = value.uint();
-        }
-    }
-    found
-}
 
 /// Rows under the ids that a file gave them. Nearly every writer counts from 1, which needs no hashing.
 #[derive(Default)]
@@ -101,7 +82,8 @@ pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
 fn read_header(sections: &Sections<'_>, texts: &StringTable, recording: &mut Recording) -> Vec<Column> {
     let last = |number: u32| sections[number as usize].last().copied().unwrap_or(Value::Varint(0));
     let text = |index: u64| recording.strings[texts.get(index)].to_owned();
-    let read_type = |value| numbers(value, [value_type::NAME, value_type::UNIT]).map(text);
+    let read_type =
+        |value: Value<'_>| pick(value.bytes(), [value_type::NAME, value_type::UNIT]).map(Field::uint).map(text);
     let (period_type, period) = (read_type(last(profile::PERIOD_TYPE)), last(profile::PERIOD).uint());
 
     let (mut events, mut columns) = (Vec::<Event>::new(), Vec::new());
@@ -162,7 +144,7 @@ fn read_mappings(mappings: &[Value<'_>], texts: &StringTable, recording: &mut Re
     let mut by_id = ById::default();
     for &value in mappings {
         let [id, start, end, file_offset, path, build_id] =
-            numbers(value, [ID, START, LIMIT, FILE_OFFSET, PATH, BUILD_ID]);
+            pick(value.bytes(), [ID, START, LIMIT, FILE_OFFSET, PATH, BUILD_ID]).map(Field::uint);
         let path = recording.strings[texts.get(path)].to_owned();
         let build_id = BuildId::from_hex(&recording.strings[texts.get(build_id)]);
         let (kind, bias) = match (module_kind(&path), start, file_offset, end) {
@@ -182,7 +164,8 @@ fn read_locations(sections: &Sections<'_>, texts: &StringTable, recording: &mut 
     let mappings = read_mappings(&sections[profile::MAPPING as usize], texts, recording);
     let mut functions = ById::default();
     for &value in &sections[profile::FUNCTION as usize] {
-        let [id, names @ ..] = numbers(value, [function::ID, function::NAME, function::SYSTEM_NAME, function::FILE]);
+        let [id, names @ ..] =
+            pick(value.bytes(), [function::ID, function::NAME, function::SYSTEM_NAME, function::FILE]).map(Field::uint);
         let [mut name, system_name, file] = names.map(|index| texts.get(index));
         // Writers that do not demangle repeat the system's name, or leave the other out.
         if name.is_empty() || name == system_name {
@@ -194,11 +177,12 @@ fn read_locations(sections: &Sections<'_>, texts: &StringTable, recording: &mut 
 
     let (model, mut by_id, mut frames) = (&mut recording.profile, ById::default(), Vec::new());
     for &value in &sections[profile::LOCATION as usize] {
-        let [id, mapping, address] = numbers(value, [location::ID, location::MAPPING, location::ADDRESS]);
+        let [id, mapping, address] =
+            pick(value.bytes(), [location::ID, location::MAPPING, location::ADDRESS]).map(Field::uint);
         let (module, bias) = mappings.get(mapping).unwrap_or_default();
         let address = if address == 0 { 0 } else { address.wrapping_sub(bias) };
-        for (_, value) in value.fields().filter(|(number, _)| *number == location::LINE) {
-            let [function, line] = numbers(value, [line::FUNCTION, line::NUMBER]);
+        for message in each(value.bytes(), location::LINE) {
+            let [function, line] = pick(message, [line::FUNCTION, line::NUMBER]).map(Field::uint);
             if let Some([name, system_name, file]) = functions.get(function).filter(|[name, ..]| !name.is_empty()) {
                 let function = model.function(name, system_name, module);
                 frames.push(Frame { function, file, line: line.try_into().unwrap_or(0) });

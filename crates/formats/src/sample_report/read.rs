@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use super::Records;
 use super::schema::{context_switch, file, frame, info, record, sample, thread, totals, unwinding_result};
 use crate::module_paths::module_kind;
+use crate::protobuf::message::{field, values};
 use crate::protobuf::{Fields, Value};
 use crate::{Input, ReadOptions, Result};
 
@@ -66,25 +67,12 @@ pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
 }
 
 fn read_switch(switch: Value<'_>, recording: &Recording) -> Option<Moment> {
-    let time = get(switch, context_switch::TIME).int();
-    let thread = recording.tasks.thread_at(get(switch, context_switch::TID).int32().into(), time)?;
+    let time = field(switch.bytes(), context_switch::TIME).int();
+    let thread = recording.tasks.thread_at(field(switch.bytes(), context_switch::TID).pid(), time)?;
     // The report does not say whether a thread was preempted.
-    let is_on = get(switch, context_switch::IS_ON).uint() != 0;
+    let is_on = field(switch.bytes(), context_switch::IS_ON).uint() != 0;
     let observation = if is_on { Observation::SwitchedIn } else { Observation::SwitchedOut { preempted: false } };
     Some(Moment { thread, time, cpu: NO_CPU, observation })
-}
-
-fn repeated(message: Value<'_>, field: u32) -> impl Iterator<Item = Value<'_>> {
-    message.fields().filter(move |(number, _)| *number == field).map(|(_, value)| value)
-}
-
-fn optional(message: Value<'_>, field: u32) -> Option<Value<'_>> {
-    repeated(message, field).next()
-}
-
-/// A field, or the zero or empty text that its absence stands for.
-fn get(message: Value<'_>, field: u32) -> Value<'_> {
-    optional(message, field).unwrap_or(Value::Varint(0))
 }
 
 fn new_event(name: String) -> Event {
@@ -96,11 +84,11 @@ impl<'a> Reader<'a> {
         let Recording { profile, tasks, strings, problems, format, .. } = &mut self.recording;
         match kind {
             record::SAMPLE | record::CONTEXT_SWITCH => {}
-            record::TOTALS => problems.warn("lost_samples", get(message, totals::LOST).uint(), || {
+            record::TOTALS => problems.warn("lost_samples", field(message.bytes(), totals::LOST).uint(), || {
                 "the recorder could not keep up; record at a lower rate or with a larger buffer (-m)".to_owned()
             }),
             record::FILE => {
-                let path = get(message, file::PATH).text().into_owned();
+                let path = field(message.bytes(), file::PATH).text().into_owned();
                 let kind =
                     Some(module_kind(&path)).filter(|&kind| kind != ModuleKind::File).unwrap_or(ModuleKind::Linked);
                 let module = match path.as_str() {
@@ -108,20 +96,22 @@ impl<'a> Reader<'a> {
                     _ => profile.modules.intern(Module { path, kind, ..Module::default() }),
                 };
                 let [symbols, mangled_symbols] =
-                    [file::SYMBOL, file::MANGLED_SYMBOL].map(|f| repeated(message, f).collect());
-                self.files.insert(get(message, file::ID).uint(), File { module, symbols, mangled_symbols });
+                    [file::SYMBOL, file::MANGLED_SYMBOL].map(|f| values(message.bytes(), f).collect());
+                self.files.insert(field(message.bytes(), file::ID).uint(), File { module, symbols, mangled_symbols });
             }
             record::THREAD => {
-                let [tid, pid] = [thread::TID, thread::PID].map(|field| get(message, field).int32().into());
+                let [tid, pid] = [thread::TID, thread::PID].map(|number| field(message.bytes(), number).pid());
                 let thread = tasks.thread(tid, Some(pid), None);
-                tasks.threads[thread].name = strings.intern_bytes(get(message, thread::NAME).bytes());
+                tasks.threads[thread].name = strings.intern_bytes(field(message.bytes(), thread::NAME).bytes());
             }
             record::INFO => {
-                profile.events.extend(repeated(message, info::EVENT).map(|name| new_event(name.text().into_owned())));
-                self.is_off_cpu |= get(message, info::OFF_CPU).uint() != 0;
+                profile
+                    .events
+                    .extend(values(message.bytes(), info::EVENT).map(|name| new_event(name.text().into_owned())));
+                self.is_off_cpu |= field(message.bytes(), info::OFF_CPU).uint() != 0;
                 let target = if *format == Format::HiperfProto { "command" } else { "app" };
-                self.recording.describe(target, get(message, info::TARGET).text());
-                self.recording.describe("android sdk", get(message, info::ANDROID_SDK).text());
+                self.recording.describe(target, field(message.bytes(), info::TARGET).text());
+                self.recording.describe("android sdk", field(message.bytes(), info::ANDROID_SDK).text());
             }
             _ => problems.note("unknown_records", 1, || format!("records of kind {kind} were stepped over")),
         }
@@ -137,7 +127,7 @@ impl<'a> Reader<'a> {
                 sample::FRAME => stack.push(self.location(value)),
                 sample::PERIOD => row.weight = value.int(),
                 sample::EVENT => event = value.uint(),
-                sample::UNWINDING_RESULT if get(value, unwinding_result::ERROR_CODE).uint() != 0 => {
+                sample::UNWINDING_RESULT if field(value.bytes(), unwinding_result::ERROR_CODE).uint() != 0 => {
                     end = StackEnd::Failed
                 }
                 _ => {}
@@ -166,11 +156,11 @@ impl<'a> Reader<'a> {
     fn location(&mut self, message: Value<'a>) -> LocationId {
         *self.locations.entry(message.bytes()).or_insert_with(|| {
             let Recording { profile, strings, .. } = &mut self.recording;
-            let address = get(message, frame::ADDRESS).uint();
-            let Some(file) = optional(message, frame::FILE).and_then(|id| self.files.get(&id.uint())) else {
+            let address = field(message.bytes(), frame::ADDRESS).uint();
+            let Some(file) = field(message.bytes(), frame::FILE).0.and_then(|id| self.files.get(&id.uint())) else {
                 return profile.location_at(ModuleId::UNKNOWN, address);
             };
-            let index = optional(message, frame::SYMBOL).and_then(|index| usize::try_from(index.int32()).ok());
+            let index = field(message.bytes(), frame::SYMBOL).0.and_then(|index| usize::try_from(index.int32()).ok());
             let text = |names: &[Value<'a>]| index.and_then(|index| names.get(index)).map(|name| name.text());
             let Some(name) = text(&file.symbols).filter(|name| !name.is_empty()) else {
                 return profile.location_at(file.module, address);

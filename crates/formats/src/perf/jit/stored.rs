@@ -7,7 +7,8 @@ use proftrace_model::{Nanos, ProcessId, Recording, StringId, Strings, Tasks};
 use super::code::{Code, CodeByProcess, Line, Load};
 use crate::bytes::Cursor;
 use crate::perf::private_section;
-use crate::protobuf::{Fields, Value, Writer};
+use crate::protobuf::Writer;
+use crate::protobuf::message::{each, each_uint};
 
 const PROCESS: u32 = 1;
 
@@ -47,18 +48,16 @@ pub fn decode(section: Cursor<'_>, recording: &mut Recording) -> CodeByProcess {
         recording.problems.damage("unreadable_symbols", 1, message);
         Vec::new()
     });
-    let processes = Fields::new(&message).filter(|field| field.0 == PROCESS);
-    processes.filter_map(|(_, process)| decode_process(process, &recording.tasks)).collect()
+    each(&message, PROCESS).filter_map(|process| decode_process(process, &recording.tasks)).collect()
 }
 
-fn decode_process(message: Value<'_>, tasks: &Tasks) -> Option<(ProcessId, Code)> {
-    let all = |wanted: u32| message.fields().filter(move |field| field.0 == wanted).map(|field| field.1);
-    let mut identity = all(process::IDENTITY).flat_map(Value::varints);
+fn decode_process(message: &[u8], tasks: &Tasks) -> Option<(ProcessId, Code)> {
+    let mut identity = each_uint(message, process::IDENTITY);
     let main_thread = tasks.thread_at(identity.next()? as i64, identity.next()? as Nanos)?;
     let mut code = Code::default();
-    let texts: Vec<_> = all(process::STRING).map(|text| code.strings.intern_bytes(text.bytes())).collect();
+    let texts: Vec<_> = each(message, process::STRING).map(|text| code.strings.intern_bytes(text)).collect();
     let text = |number: u64| texts.get(usize::try_from(number).ok()?).copied();
-    let mut numbers = all(process::LOADS).flat_map(Value::varints);
+    let mut numbers = each_uint(message, process::LOADS);
     while let Some(start) = numbers.next() {
         let mut next = || numbers.next();
         let (size, since, is_timed, name) = (next()? as u32, next()? as Nanos, next()? == 1, text(next()?)?);
