@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use proftrace_formats::protobuf::{Fields, Value, Writer};
 
-use super::{config_text, lines_of};
+use super::config_text::{self, lines_of};
 use crate::device::{Error, Result};
 
 /// The names and numbers of the fields that lead to a value, from `TraceConfig` down.

@@ -3,7 +3,14 @@
 use std::fmt::{Display, Write};
 use std::ops::Range;
 
+use proftrace_formats::decode_text;
+
 use super::config::FieldPath;
+
+/// The text of a file that a user saved. Perfetto ends a comment only at a line feed, so every line gets one.
+pub(super) fn lines_of(bytes: &[u8]) -> String {
+    decode_text(bytes).replace("\r\n", "\n").replace('\r', "\n")
+}
 
 /// The values at a path, each with its place in the text. Faulty text is passed over.
 pub(super) fn find(text: &str, path: FieldPath) -> Vec<(String, Range<usize>)> {

@@ -38,11 +38,6 @@ mod api {
     pub const ANDROID_13: u32 = 33;
 }
 
-/// The text of a file that a user saved. Perfetto ends a comment only at a line feed, so every line gets one.
-fn lines_of(bytes: &[u8]) -> String {
-    proftrace_formats::decode_text(bytes).replace("\r\n", "\n").replace('\r', "\n")
-}
-
 fn property(link: &Link<'_>, name: &str) -> Result<String> {
     Key::property(name).read_or_empty(link)
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use proftrace_formats::{ReadOptions, perfetto};
 use proftrace_model::{Module, Recording};
 
-use super::lines_of;
+use super::config_text::lines_of;
 use crate::device::{Error, Result};
 
 /// How to name a profile's frames.
