@@ -1,11 +1,49 @@
 //! The compared stacks seen from their functions: the inverted tree, and one function's callers and callees.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use proftrace_model::{StringId, Table};
 
-use super::{Change, PathNode, Paths};
+use super::{Change, Paths};
 use crate::NodeId;
+
+/// The tree whose first level holds the innermost functions, and whose children are callers. It has many times the
+/// nodes of [`Paths`], mostly in chains without a fork, so the nodes of a chain share their change.
+pub struct InvertedPaths {
+    pub nodes: Table<NodeId, InvertedNode>,
+    by_parent: Vec<NodeId>,
+    /// The first is no change at all.
+    changes: Vec<Change>,
+}
+
+/// A parent's id is always below its children's.
+#[derive(Default)]
+pub struct InvertedNode {
+    pub parent: NodeId,
+    /// In [`Paths::names`].
+    pub name: StringId,
+    children: Range<u32>,
+    own: u32,
+    total: u32,
+}
+
+impl InvertedPaths {
+    /// Ordered by name.
+    pub fn children(&self, node: NodeId) -> &[NodeId] {
+        let Range { start, end } = self.nodes[node].children;
+        &self.by_parent[start as usize..end as usize]
+    }
+
+    /// Of the stacks that start here.
+    pub fn own(&self, node: NodeId) -> Change {
+        self.changes[self.nodes[node].own as usize]
+    }
+
+    pub fn total(&self, node: NodeId) -> Change {
+        self.changes[self.nodes[node].total as usize]
+    }
+}
 
 /// A stack that is being followed outwards.
 #[derive(Clone, Copy)]
@@ -19,34 +57,35 @@ impl Paths {
         self.nodes.entries().filter(|(_, node)| node.own.before != 0.0 || node.own.after != 0.0).map(|(id, _)| id)
     }
 
-    /// The tree whose first level holds the innermost functions, and whose children are callers.
-    pub fn inverted(&self) -> Table<NodeId, PathNode> {
+    pub fn inverted(&self) -> InvertedPaths {
         let next_name = |walk: &Walk| (walk.at != NodeId::ROOT).then(|| self.nodes[walk.at].name);
         let mut walks: Vec<_> = self.stack_ends().map(|end| Walk { end, at: end }).collect();
-        let root = PathNode { total: self.nodes[NodeId::ROOT].total, ..PathNode::default() };
-        let mut tree: Table<NodeId, PathNode> = vec![root].into();
+        let mut nodes: Table<NodeId, InvertedNode> = vec![InvertedNode { total: 1, ..InvertedNode::default() }].into();
+        let (mut by_parent, mut changes) = (Vec::new(), vec![Change::default(), self.nodes[NodeId::ROOT].total]);
         let mut pending = vec![(NodeId::ROOT, &mut walks[..])];
         while let Some((parent, walks)) = pending.pop() {
             walks.sort_by_key(next_name);
-            let (count, mut children) = (walks.len(), Vec::new());
+            let (count, first_child) = (walks.len(), by_parent.len());
             for alike in walks.chunk_by_mut(|a, b| next_name(a) == next_name(b)) {
-                let total = match alike.len() == count {
-                    true => tree[parent].total,
-                    false => self.change_of(alike.iter().map(|walk| walk.end)),
+                let total = if alike.len() == count {
+                    nodes[parent].total
+                } else {
+                    changes.push(self.change_of(alike.iter().map(|walk| walk.end)));
+                    changes.len() as u32 - 1
                 };
                 let Some(name) = next_name(&alike[0]) else {
-                    tree[parent].own = total;
+                    nodes[parent].own = total;
                     continue;
                 };
                 alike.iter_mut().for_each(|walk| walk.at = self.nodes[walk.at].parent);
-                let child = tree.push(PathNode { parent, name, total, ..PathNode::default() });
-                children.push(child);
+                let child = nodes.push(InvertedNode { parent, name, total, ..InvertedNode::default() });
+                by_parent.push(child);
                 pending.push((child, alike));
             }
-            children.sort_by_key(|&child| &self.names[tree[child].name]);
-            tree[parent].children = children;
+            by_parent[first_child..].sort_by_key(|&child| &self.names[nodes[child].name]);
+            nodes[parent].children = first_child as u32..by_parent.len() as u32;
         }
-        tree
+        InvertedPaths { nodes, by_parent, changes }
     }
 
     /// A function's callers and then its callees, each with the stacks that hold that call. The largest change is first.

@@ -12,6 +12,7 @@ mod timeline;
 
 use proftrace_model::{Problems, Recording, Sampling, Unit, WALL_EVENT, WaitKind};
 
+pub use self::callers::{InvertedNode, InvertedPaths};
 pub use self::events::{UnlikeEvents, pair_measures, same_event};
 pub use self::names::Families;
 pub use self::noise::Change;

@@ -2,20 +2,22 @@
 
 mod events;
 mod tasks;
+mod trees;
 
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use proftrace_analysis::diff::{Change, Comparison, Difference, PathNode, ProfileDifference, Side};
-use proftrace_analysis::{Measure, NodeId};
-use proftrace_model::{Recording, Selection, Strings, Table};
+use proftrace_analysis::Measure;
+use proftrace_analysis::diff::{Comparison, Difference, InvertedPaths, ProfileDifference, Side};
+use proftrace_model::{Recording, Selection};
 use proftrace_report::diff::DiffReport;
 use serde_json::{Value, json};
 
 use self::events::SharedEvent;
 use self::tasks::NamedTasks;
+use self::trees::{Inverted, figures};
 use crate::api::{Answer, Question, to_json};
-use crate::profile::{EventChoice, Figures, Flame, FlameAnswer, FlameQuestion, Scope, Tree};
+use crate::profile::{EventChoice, Flame, FlameAnswer, FlameQuestion, Scope};
 
 const NO_STACKS: &str = "A flame graph needs stacks or slices on both sides.";
 
@@ -41,9 +43,8 @@ pub struct Compared {
 /// What changed within one scope.
 struct Changes {
     difference: Difference,
-    inverted: OnceLock<Table<NodeId, PathNode>>,
-    /// Top-down, then inverted.
-    flames: [OnceLock<Flame>; 2],
+    top_down: OnceLock<Flame>,
+    inverted: OnceLock<(InvertedPaths, Flame)>,
 }
 
 impl Compared {
@@ -94,8 +95,7 @@ impl Compared {
             }
             comparison.add(run.side, &recording, measures.get(index));
         }
-        let changes =
-            Changes { difference: comparison.finish(), inverted: OnceLock::new(), flames: Default::default() };
+        let changes = Changes { difference: comparison.finish(), top_down: OnceLock::new(), inverted: OnceLock::new() };
         Ok(latest.insert((scope, Arc::new(changes))).1.clone())
     }
 }
@@ -107,9 +107,16 @@ impl Changes {
 
     fn flame(&self, question: &FlameQuestion) -> Result<FlameAnswer, String> {
         let paths = &self.profile()?.paths;
-        let nodes = if question.inverted { self.inverted.get_or_init(|| paths.inverted()) } else { &paths.nodes };
-        let tree = ChangeTree { names: &paths.names, nodes };
-        Ok(self.flames[usize::from(question.inverted)].get_or_init(|| Flame::new(&tree)).answer(&tree, question))
+        if question.inverted {
+            let (inverted, flame) = self.inverted.get_or_init(|| {
+                let inverted = paths.inverted();
+                let flame = Flame::new(&Inverted(paths, &inverted));
+                (inverted, flame)
+            });
+            Ok(flame.answer(&Inverted(paths, inverted), question))
+        } else {
+            Ok(self.top_down.get_or_init(|| Flame::new(paths)).answer(paths, question))
+        }
     }
 }
 
@@ -121,41 +128,4 @@ fn calls(profile: &ProfileDifference, function: &str) -> Value {
         .neighbours(function)
         .map(|calls| calls.into_iter().map(|(name, change)| (name, figures(change))).collect::<Vec<_>>());
     json!({"own": own, "total": total, "callers": callers, "callees": callees})
-}
-
-fn figures(change: Change) -> Figures {
-    Figures::Change(change.before.round(), change.after.round(), change.noise.round(), change.is_significant())
-}
-
-struct ChangeTree<'a> {
-    names: &'a Strings,
-    nodes: &'a Table<NodeId, PathNode>,
-}
-
-impl Tree for ChangeTree<'_> {
-    fn node_count(&self) -> usize {
-        self.nodes.len()
-    }
-
-    fn parent(&self, node: NodeId) -> NodeId {
-        self.nodes[node].parent
-    }
-
-    fn children(&self, node: NodeId) -> &[NodeId] {
-        &self.nodes[node].children
-    }
-
-    fn name(&self, node: NodeId) -> &str {
-        &self.names[self.nodes[node].name]
-    }
-
-    /// That of the larger side, so that removed code shows too.
-    fn own_width(&self, node: NodeId) -> f64 {
-        let own = self.nodes[node].own;
-        own.before.abs().max(own.after.abs())
-    }
-
-    fn figures(&self, node: NodeId) -> (&str, Figures) {
-        ("", figures(self.nodes[node].total))
-    }
 }

@@ -1,0 +1,70 @@
+//! The paths of a comparison, as a flame graph reads them.
+
+use proftrace_analysis::NodeId;
+use proftrace_analysis::diff::{Change, InvertedPaths, Paths};
+
+use crate::profile::{Figures, Tree};
+
+pub fn figures(change: Change) -> Figures {
+    Figures::Change(change.before.round(), change.after.round(), change.noise.round(), change.is_significant())
+}
+
+/// That of the larger side, so that removed code shows too.
+fn width(change: Change) -> f64 {
+    change.before.abs().max(change.after.abs())
+}
+
+impl Tree for Paths {
+    fn node_count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    fn parent(&self, node: NodeId) -> NodeId {
+        self.nodes[node].parent
+    }
+
+    fn children(&self, node: NodeId) -> &[NodeId] {
+        &self.nodes[node].children
+    }
+
+    fn name(&self, node: NodeId) -> &str {
+        &self.names[self.nodes[node].name]
+    }
+
+    fn own_width(&self, node: NodeId) -> f64 {
+        width(self.nodes[node].own)
+    }
+
+    fn figures(&self, node: NodeId) -> (&str, Figures) {
+        ("", figures(self.nodes[node].total))
+    }
+}
+
+/// The paths hold the names.
+pub struct Inverted<'a>(pub &'a Paths, pub &'a InvertedPaths);
+
+impl Tree for Inverted<'_> {
+    fn node_count(&self) -> usize {
+        self.1.nodes.len()
+    }
+
+    fn parent(&self, node: NodeId) -> NodeId {
+        self.1.nodes[node].parent
+    }
+
+    fn children(&self, node: NodeId) -> &[NodeId] {
+        self.1.children(node)
+    }
+
+    fn name(&self, node: NodeId) -> &str {
+        &self.0.names[self.1.nodes[node].name]
+    }
+
+    fn own_width(&self, node: NodeId) -> f64 {
+        width(self.1.own(node))
+    }
+
+    fn figures(&self, node: NodeId) -> (&str, Figures) {
+        ("", figures(self.1.total(node)))
+    }
+}
