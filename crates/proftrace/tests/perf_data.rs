@@ -270,17 +270,19 @@ fn the_kernels_walk_continues_a_stack_that_leaves_its_copy_if_the_two_agree() {
     const KERNEL_MARK: u64 = -128_i64 as u64;
     const KERNEL_ADDRESS: u64 = 0xffff_ffff_8100_0000;
     // The copy holds one frame record, whose caller's record lies on another stack, as after Go has switched stacks.
-    let frames_with = |walk: &[u64]| {
+    let frames_in = |kernel: &[u64], walk: &[u64]| {
         let mut file = app(PerfFile { register_mask: FRAME_STACK_AND_INSTRUCTION_POINTERS, ..PerfFile::new(false) });
         file.sample_type |= perf_file::REGS_USER | perf_file::STACK_USER;
         let (registers, copy) = ([2, 0x7_0000, 0x7_0000, 0x8010], [16, 0x7_1000, 0x8020, 16]);
-        let chain = [&[walk.len() as u64 + 3, KERNEL_MARK, KERNEL_ADDRESS, USER_MARK], walk].concat();
+        let chain = [&[(kernel.len() + walk.len()) as u64 + 1], kernel, &[USER_MARK], walk].concat();
         let words = [&[1, KERNEL_ADDRESS, 100 << 32 | 100, 10, 1][..], &chain, &registers, &copy].concat();
         file.mmap(100, 4, 0x8000, "//anon").feature(6, &[U32(8), Text("x86_64")]);
-        file.record(9, 1, &words.into_iter().map(U64).collect::<Vec<_>>());
+        file.record(9, if kernel.is_empty() { 2 } else { 1 }, &words.into_iter().map(U64).collect::<Vec<_>>());
         let joined = info(file.as_file())["stacks"]["joined"].as_u64().unwrap();
         (folded(file.as_file(), &[]).into_keys().collect::<String>(), joined)
     };
+    let frames_with = |walk: &[u64]| frames_in(&[KERNEL_MARK, KERNEL_ADDRESS], walk);
+    assert_eq!(frames_in(&[], &[0x8010, 0x8020, 0x8030, 0]), ("app;[anon];[anon];[anon]".to_owned(), 1));
     assert_eq!(
         frames_with(&[0x8010, 0x8020, 0x8030, 0x8040, 0]),
         ("app;[anon];[anon];[anon];[anon];[kernel]".to_owned(), 1)

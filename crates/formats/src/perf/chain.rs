@@ -43,7 +43,8 @@ impl ChainUnwinder {
         };
         let end = self.unwinder.unwind(binaries, space, &snapshot, &mut self.frames);
         let user_start = chain.iter().position(|&entry| entry == context::USER).unwrap_or(chain.len());
-        let by_frame_pointers = chain.get(user_start + 1..).filter(|_| end == StackEnd::OutOfBytes).unwrap_or_default();
+        let marks = chain[user_start..].iter().take_while(|&&entry| entry == context::USER).count();
+        let by_frame_pointers = if end == StackEnd::OutOfBytes { &chain[user_start + marks..] } else { &[] };
         let continued = continue_by_frame_pointers(&mut self.frames, by_frame_pointers, space, snapshot.time);
         if !self.frames.is_empty() {
             chain.truncate(user_start);
