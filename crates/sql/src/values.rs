@@ -1,6 +1,5 @@
 //! Columns of the model's [`Value`], whose type depends on what the files hold.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Decimal128Array, Float64Array, Int64Array, StringViewArray, UInt64Array};
@@ -100,7 +99,7 @@ pub fn value_array<'a>(data_type: &DataType, values: impl Iterator<Item = (Value
             let numbers = Decimal128Array::from_iter(values.map(|(value, _)| decimal(value, scale as usize)));
             Arc::new(numbers.with_data_type(data_type.clone()))
         }
-        _ => Arc::new(StringViewArray::from_iter(values.map(|(value, strings)| display(value, strings)))),
+        _ => Arc::new(StringViewArray::from_iter(values.map(|(value, strings)| value.display(strings)))),
     }
 }
 
@@ -120,15 +119,4 @@ fn decimal(value: Value, scale: usize) -> Option<i128> {
     let digits = number.to_string();
     let (whole, fraction) = digits.split_once('.').unwrap_or((&digits, ""));
     format!("{whole}{fraction:0<scale$}").parse().ok()
-}
-
-pub fn display(value: Value, strings: &Strings) -> Option<Cow<'_, str>> {
-    Some(match value {
-        Value::Null => return None,
-        Value::Text(text) => strings[text].into(),
-        Value::Int(number) => number.to_string().into(),
-        Value::Uint(number) => number.to_string().into(),
-        Value::Float(number) => number.to_string().into(),
-        Value::Bool(truth) => truth.to_string().into(),
-    })
 }

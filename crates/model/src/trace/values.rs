@@ -1,8 +1,9 @@
 //! Typed values: the fields of kernel events, the arguments of slices and the readings of counters.
 
+use std::borrow::Cow;
 use std::ops::Index;
 
-use crate::{Id, StringId, define_id};
+use crate::{Id, StringId, Strings, define_id};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Value {
@@ -45,6 +46,18 @@ impl Value {
     #[inline]
     pub fn text(self) -> Option<StringId> {
         if let Self::Text(text) = self { Some(text) } else { None }
+    }
+
+    /// Any value but null, as text.
+    pub fn display(self, strings: &Strings) -> Option<Cow<'_, str>> {
+        Some(match self {
+            Self::Null => return None,
+            Self::Text(text) => strings[text].into(),
+            Self::Int(number) => number.to_string().into(),
+            Self::Uint(number) => number.to_string().into(),
+            Self::Float(number) => number.to_string().into(),
+            Self::Bool(truth) => truth.to_string().into(),
+        })
     }
 
     /// Reads a decimal number, as an integer if it is one.

@@ -7,7 +7,7 @@ use proftrace_model::{Id, ThreadId};
 use super::tasks::task_columns;
 use crate::column::{Column, Part, Table, column, shared, text};
 use crate::source::Source;
-use crate::values::{Survey, display, values};
+use crate::values::{Survey, values};
 
 fn slice_columns() -> Vec<Column> {
     vec![
@@ -86,7 +86,7 @@ pub fn args(name: &str, _: &[Arc<Source>]) -> Table {
             Some(value(p, row)).filter(|value| matches!(value, Value::Float(_))).unwrap_or_default()
         }),
         column("display_value", "Any value, as text", move |p, row| {
-            display(value(p, row), &p.strings).unwrap_or_default().into_owned()
+            value(p, row).display(&p.strings).unwrap_or_default().into_owned()
         }),
     ];
     Table::new(name, "The arguments of slices.", |source| arg_rows(source).len(), columns)

@@ -194,13 +194,6 @@ impl Timeline {
     }
 
     fn text(&self, value: Value) -> String {
-        match value {
-            Value::Null => "null".to_owned(),
-            Value::Int(number) => number.to_string(),
-            Value::Uint(number) => number.to_string(),
-            Value::Float(number) => number.to_string(),
-            Value::Bool(truth) => truth.to_string(),
-            Value::Text(text) => self.recording.strings[text].to_owned(),
-        }
+        value.display(&self.recording.strings).map_or("null".to_owned(), Into::into)
     }
 }
