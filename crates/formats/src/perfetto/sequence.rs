@@ -4,7 +4,7 @@ use proftrace_model::{Nanos, Problems, StringId, Strings, ThreadId};
 use rustc_hash::FxHashMap;
 
 use super::clocks::SequenceClocks;
-use super::message::{Field, each, field, pick};
+use super::message::{Field, each, each_uint, field, pick};
 use super::packets::Packet;
 use super::schema::{defaults, entry, packet, track_event};
 use crate::protobuf::Fields;
@@ -58,8 +58,8 @@ impl<'a> Interned<'a> {
 pub struct State<'a> {
     pub interned: Interned<'a>,
     pub default_clock: Option<u32>,
-    /// `TrackEventDefaults`.
-    pub track_defaults: &'a [u8],
+    /// The tracks of the extra counters of an event that names none: integers, then floats.
+    pub default_extra_tracks: [Vec<u64>; 2],
     pub default_track: Option<u64>,
     /// The thread of a `ThreadDescriptor` packet, which older writers use in place of a default track.
     pub thread: Option<ThreadId>,
@@ -97,7 +97,8 @@ impl<'a> Sequence<'a> {
             let [clock, track, perf] =
                 pick(packet.defaults.bytes(), [defaults::CLOCK_ID, defaults::TRACK_EVENT, defaults::PERF_SAMPLE]);
             self.state.default_clock = clock.get(Field::uint32);
-            self.state.track_defaults = track.bytes();
+            self.state.default_extra_tracks = [track_event::EXTRA_TRACKS, track_event::EXTRA_DOUBLE_TRACKS]
+                .map(|number| each_uint(track.bytes(), number).collect());
             self.state.default_track = field(track.bytes(), track_event::TRACK).get(Field::uint);
             self.perf_defaults = perf.or(self.perf_defaults);
         }

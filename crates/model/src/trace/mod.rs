@@ -87,13 +87,10 @@ impl Recording {
     pub fn finish_trace(&mut self) {
         self.track_kernel_events();
         let trace = &mut self.trace;
-        trace.build_slices(&mut self.problems);
         trace.logs.sort_by_key(|log| log.time);
-        if !trace.counters.time.is_sorted() {
-            let mut counters: Vec<_> = trace.counters.iter().collect();
-            counters.sort_by_key(|counter| counter.time);
-            trace.counters = counters.into_iter().collect();
-        }
+        let mut counters = std::mem::take(&mut trace.counters);
+        rayon::join(|| trace.build_slices(&mut self.problems), || counters.sort_by_time());
+        trace.counters = counters;
     }
 }
 

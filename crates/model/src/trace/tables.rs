@@ -86,6 +86,17 @@ columns! {
     }
 }
 
+impl Counters {
+    /// Keeps ties as they are.
+    pub(super) fn sort_by_time(&mut self) {
+        if !self.time.is_sorted() {
+            let mut rows: Vec<u32> = (0..self.len() as u32).collect();
+            rows.sort_by_key(|&row| self.time[row as usize]);
+            *self = rows.into_iter().map(|row| self.get(row as usize)).collect();
+        }
+    }
+}
+
 columns! {
     /// What each thread was doing. The rows of one thread are in the order of time, and so are one CPU's running rows.
     ThreadStates of StateSpan {

@@ -11,7 +11,7 @@ use self::args::Flattener;
 use self::legacy::Legacy;
 pub use self::tracks::{Descriptors, read_owner};
 use super::clocks::{GlobalClocks, count_unconverted};
-use super::message::{Field, each_uint, field, words};
+use super::message::{Field, field, words};
 use super::schema::{clock_id, event_type, interned, legacy_event, track_event};
 use super::sequence::{State, count_unresolved};
 use super::threads::Threads;
@@ -178,13 +178,13 @@ impl<'a> TrackEvents<'a> {
     /// Adds the readings, such as the thread's CPU time, that ride along with the current event.
     #[inline]
     fn count_extras(&mut self, time: Nanos, state: &mut State<'_>, threads: &mut Threads, recording: &mut Recording) {
-        for (index, defaults) in [track_event::EXTRA_TRACKS, track_event::EXTRA_DOUBLE_TRACKS].into_iter().enumerate() {
+        for index in 0..self.extras.len() {
             if self.extras[index].1.is_empty() {
                 continue;
             }
             let (mut tracks, values) = std::mem::take(&mut self.extras[index]);
             if tracks.is_empty() {
-                tracks.extend(each_uint(state.track_defaults, defaults));
+                tracks.extend(state.default_extra_tracks[index].iter().take(values.len()));
             }
             for (&uuid, &value) in tracks.iter().zip(&values) {
                 self.count(uuid, time, value, state, threads, recording);
