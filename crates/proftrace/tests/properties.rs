@@ -1,5 +1,7 @@
 //! What holds for every file of every format. Random cases are seeded, so each run tries the same ones.
 
+#[path = "properties/call_trees.rs"]
+mod call_trees;
 mod common;
 #[path = "properties/compact.rs"]
 mod compact;

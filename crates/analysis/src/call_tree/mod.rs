@@ -1,11 +1,15 @@
 //! Stacks merged into a tree by the names of their functions.
 
 mod builder;
+mod children;
 
 use proftrace_model::{FunctionId, Profile, Recording, StackId, Table, ThreadId, define_id};
 use rustc_hash::FxHashMap;
 
-use self::builder::Builder;
+use self::builder::{Builder, Placed};
+pub(crate) use self::builder::{build_parts, under_root};
+pub(crate) use self::children::ChildIndex;
+pub use self::children::Children;
 use crate::{Cost, Measure, StackCosts};
 
 define_id!(NodeId);
@@ -26,10 +30,13 @@ pub enum Direction {
 #[derive(Clone, Debug, Default)]
 pub struct Node {
     pub parent: NodeId,
-    /// `None` for the root and for threads.
+    /// `None` for the root and for threads. Of several functions with one name, one of them.
     pub function: Option<FunctionId>,
+    /// Whether it stands for functions of one name in different modules.
+    pub in_several_modules: bool,
     /// For a node that stands for all threads of one name, one of them.
     pub thread: Option<ThreadId>,
+    /// Whether every frame that it stands for was inlined.
     pub inlined: bool,
     /// Of the stacks that end here.
     pub own: Cost,
@@ -40,18 +47,13 @@ pub struct Node {
 #[derive(Clone, Debug)]
 pub struct CallTree {
     pub nodes: Table<NodeId, Node>,
-    /// Every node but the root, grouped by parent; the children of `n` are `by_parent[starts[n]..starts[n + 1]]`.
-    by_parent: Vec<NodeId>,
-    starts: Vec<u32>,
+    children: Children,
 }
 
 impl CallTree {
     /// Children are ordered by total, largest first.
     pub fn new(profile: &Profile, costs: &StackCosts, direction: Direction) -> Self {
-        let mut builder = Builder::new(profile, direction);
-        let stacks = costs.entries().filter(|(_, cost)| !cost.is_zero());
-        builder.add_all(&stacks.map(|(stack, &cost)| (NodeId::ROOT, stack, cost)).collect::<Vec<_>>());
-        builder.finish()
+        Builder::new(profile, direction).finish(&under_root(costs))
     }
 
     /// A top-down tree whose first level is the name of each sample's thread, where it has one.
@@ -62,7 +64,7 @@ impl CallTree {
         let has_threads = recording.tasks.threads.len() > 1;
         // Most stacks occur in one thread only, so each remembers where it went last.
         let mut last_place: Table<StackId, usize> = vec![usize::MAX; recording.profile.stacks.len()].into();
-        let mut stacks: Vec<(NodeId, StackId, Cost)> = Vec::new();
+        let mut stacks: Vec<Placed> = Vec::new();
         for (sample, cost) in measure.samples(&recording.profile) {
             let top = *thread_nodes[sample.thread].get_or_insert_with(|| {
                 let new = Node { thread: Some(sample.thread), ..Node::default() };
@@ -80,12 +82,11 @@ impl CallTree {
                 }
             }
         }
-        builder.add_all(&stacks);
-        builder.finish()
+        builder.finish(&stacks)
     }
 
     pub fn children(&self, node: NodeId) -> &[NodeId] {
-        &self.by_parent[self.starts[node.0 as usize] as usize..self.starts[node.0 as usize + 1] as usize]
+        &self.children[node]
     }
 
     /// The function's or the thread's name; empty for the root.
@@ -101,11 +102,9 @@ impl CallTree {
 
     /// Orders children by name, which keeps a flame graph's layout steady from one run to the next.
     pub fn sort_by_name(&mut self, recording: &Recording) {
-        let mut by_parent = std::mem::take(&mut self.by_parent);
-        for bounds in self.starts.windows(2) {
-            by_parent[bounds[0] as usize..bounds[1] as usize].sort_by_key(|&node| self.name(recording, node));
-        }
-        self.by_parent = by_parent;
+        let mut children = std::mem::take(&mut self.children);
+        children.sort_by_key(|node| self.name(recording, node));
+        self.children = children;
     }
 
     /// Visits nodes below the root in depth-first order with their depth, counted from 0. A node's children are

@@ -1,18 +1,18 @@
 //! The compared stacks seen from their functions: the inverted tree, and one function's callers and callees.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use proftrace_model::{StringId, Table};
 
 use super::{Change, Paths};
-use crate::NodeId;
+use crate::{Children, NodeId};
 
 /// The tree whose first level holds the innermost functions, and whose children are callers. It has many times the
 /// nodes of [`Paths`], mostly in chains without a fork, so the nodes of a chain share their change.
 pub struct InvertedPaths {
     pub nodes: Table<NodeId, InvertedNode>,
-    by_parent: Vec<NodeId>,
+    /// Ordered by name.
+    pub children: Children,
     /// The first is no change at all.
     changes: Vec<Change>,
 }
@@ -23,18 +23,11 @@ pub struct InvertedNode {
     pub parent: NodeId,
     /// In [`Paths::names`].
     pub name: StringId,
-    children: Range<u32>,
     own: u32,
     total: u32,
 }
 
 impl InvertedPaths {
-    /// Ordered by name.
-    pub fn children(&self, node: NodeId) -> &[NodeId] {
-        let Range { start, end } = self.nodes[node].children;
-        &self.by_parent[start as usize..end as usize]
-    }
-
     /// Of the stacks that start here.
     pub fn own(&self, node: NodeId) -> Change {
         self.changes[self.nodes[node].own as usize]
@@ -61,11 +54,11 @@ impl Paths {
         let next_name = |walk: &Walk| (walk.at != NodeId::ROOT).then(|| self.nodes[walk.at].name);
         let mut walks: Vec<_> = self.stack_ends().map(|end| Walk { end, at: end }).collect();
         let mut nodes: Table<NodeId, InvertedNode> = vec![InvertedNode { total: 1, ..InvertedNode::default() }].into();
-        let (mut by_parent, mut changes) = (Vec::new(), vec![Change::default(), self.nodes[NodeId::ROOT].total]);
+        let mut changes = vec![Change::default(), self.nodes[NodeId::ROOT].total];
         let mut pending = vec![(NodeId::ROOT, &mut walks[..])];
         while let Some((parent, walks)) = pending.pop() {
             walks.sort_by_key(next_name);
-            let (count, first_child) = (walks.len(), by_parent.len());
+            let count = walks.len();
             for alike in walks.chunk_by_mut(|a, b| next_name(a) == next_name(b)) {
                 let total = if alike.len() == count {
                     nodes[parent].total
@@ -79,13 +72,12 @@ impl Paths {
                 };
                 alike.iter_mut().for_each(|walk| walk.at = self.nodes[walk.at].parent);
                 let child = nodes.push(InvertedNode { parent, name, total, ..InvertedNode::default() });
-                by_parent.push(child);
                 pending.push((child, alike));
             }
-            by_parent[first_child..].sort_by_key(|&child| &self.names[nodes[child].name]);
-            nodes[parent].children = first_child as u32..by_parent.len() as u32;
         }
-        InvertedPaths { nodes, by_parent, changes }
+        let mut children = Children::new(&nodes, |node| node.parent);
+        children.sort_by_key(|child| &self.names[nodes[child].name]);
+        InvertedPaths { nodes, children, changes }
     }
 
     /// A function's callers and then its callees, each with the stacks that hold that call. The largest change is first.

@@ -8,6 +8,7 @@ mod events;
 mod names;
 mod noise;
 mod paths;
+mod paths_builder;
 mod timeline;
 
 use proftrace_model::{Problems, Recording, Sampling, Unit, WALL_EVENT, WaitKind};
@@ -17,8 +18,8 @@ pub use self::events::{UnlikeEvents, pair_measures, same_event};
 pub use self::names::Families;
 pub use self::noise::Change;
 use self::noise::{Reading, Summary};
-use self::paths::PathsBuilder;
 pub use self::paths::{FunctionChange, PathNode, Paths};
+use self::paths_builder::PathsBuilder;
 pub use self::timeline::SpanChange;
 use self::timeline::{SLEEPING, SpanTable};
 use crate::trace::SLICE_EVENT;
@@ -76,9 +77,9 @@ impl Comparison {
         (facts.event, facts.sampling) = (measure.name(profile), profile.events[measure.events[0]].sampling);
         self.unit = Some(measure.unit(profile));
         let is_timed = measure.unit(profile) == Unit::Nanoseconds && [SLICE_EVENT, "off-cpu"].contains(&&*facts.event);
-        let period = (!is_timed).then(|| typical_period(recording, measure, &costs));
-        let (problems, ()) =
-            rayon::join(|| audit(recording, &costs), || self.paths.add(side, recording, &costs, period));
+        let period = || (!is_timed).then(|| typical_period(recording, measure, &costs));
+        let (problems, period) = rayon::join(|| audit(recording, &costs), period);
+        self.paths.add(side, recording, &costs, period);
         facts.problems.merge(problems);
     }
 

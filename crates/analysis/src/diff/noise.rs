@@ -2,6 +2,8 @@
 
 use std::ops::AddAssign;
 
+use super::Side;
+
 /// The chance that a table of unchanged rows has any row marked, under the model below.
 const FALSE_ALARM_RATE: f64 = 0.005;
 /// A change below this share of the run is never marked.
@@ -73,6 +75,14 @@ impl Summary {
     }
 }
 
+/// One row over the runs of each side.
+#[inline]
+pub fn summarize<Run>(runs: &[(Side, Run)], reading: impl Fn(&Run) -> Reading) -> [Summary; 2] {
+    let mut sides = [Summary::default(); 2];
+    runs.iter().for_each(|(side, run)| sides[*side as usize].add(reading(run)));
+    sides
+}
+
 /// One amount on both sides, each the mean of its runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Change {
@@ -103,7 +113,7 @@ pub struct Judge {
 impl Judge {
     /// `scale` is the size of a run. `disturbance` is how much of any difference the machine's other work may explain,
     /// which matters where there is only one run a side.
-    pub fn new<'a>(rows: impl IntoIterator<Item = &'a [Summary; 2]>, scale: f64, disturbance: f64) -> Self {
+    pub fn new(rows: impl IntoIterator<Item = [Summary; 2]>, scale: f64, disturbance: f64) -> Self {
         let floor = SMALLEST_SHARE * scale;
         // Each row that is large enough to be marked is one more chance of a false alarm.
         let chances = rows.into_iter().filter(|sides| sides.iter().any(|side| side.mean.abs() > floor)).count();
@@ -151,7 +161,7 @@ mod tests {
             let mut sides = [Summary::default(); 2];
             sides[0].add(Reading::exact(10.0));
             sides[1].add(Reading { queued, ..Reading::exact(50.0) });
-            Judge::new([&sides], 100.0, 0.0).judge(&sides).is_significant()
+            Judge::new([sides], 100.0, 0.0).judge(&sides).is_significant()
         };
         assert!(is_marked(0.0) && !is_marked(40.0));
     }

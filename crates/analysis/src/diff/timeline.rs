@@ -124,7 +124,7 @@ impl SpanTable {
         };
         let rows: Vec<_> = self.merge_numbered().into_iter().map(summarize).collect();
         let largest = rows.iter().flat_map(|row| row.1).map(|side| side.mean()).fold(0.0, f64::max);
-        let judge = Judge::new(rows.iter().map(|row| &row.1), largest.min(elapsed), 0.0);
+        let judge = Judge::new(rows.iter().map(|row| row.1), largest.min(elapsed), 0.0);
         rows.into_iter()
             .map(|((name, state), times, counts)| SpanChange { name, state, time: judge.judge(&times), counts })
             .collect()

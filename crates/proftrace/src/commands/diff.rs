@@ -123,7 +123,8 @@ impl Loader<'_> {
         let mut comparison = Comparison::default();
         let count = FileCount::new(runs.iter().map(Vec::len).sum());
         let load = |path| self.load(path).inspect(|_| count.add_one());
-        let first = [load(&runs[0][0])?, load(&runs[1][0])?];
+        let (before, after) = rayon::join(|| load(&runs[0][0]), || load(&runs[1][0]));
+        let first = [before?, after?];
         let has_samples = |recording: &Recording| !recording.profile.events.is_empty();
         let measures = if self.input.event.is_some() || first.iter().all(has_samples) {
             let defaults = [self.input.measure(&first[0], &runs[0][0])?, self.input.measure(&first[1], &runs[1][0])?];

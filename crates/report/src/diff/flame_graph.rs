@@ -15,7 +15,7 @@ pub fn write_flame_graph(report: &DiffReport<'_>, profile: &ProfileDifference, o
     let own = nodes.iter().map(|node| node.own.before.max(node.own.after));
     let bars = lay_out(
         own,
-        |id| &nodes[id].children,
+        |id| &profile.paths.children[id],
         |id, bar| {
             bar.name = if id == NodeId::ROOT { "all" } else { &profile.paths.names[nodes[id].name] }.to_owned();
             bar.detail = sentence(nodes[id].total, &profile.unit);

@@ -24,7 +24,7 @@ impl Tree for Paths {
     }
 
     fn children(&self, node: NodeId) -> &[NodeId] {
-        &self.nodes[node].children
+        &self.children[node]
     }
 
     fn name(&self, node: NodeId) -> &str {
@@ -53,7 +53,7 @@ impl Tree for Inverted<'_> {
     }
 
     fn children(&self, node: NodeId) -> &[NodeId] {
-        self.1.children(node)
+        &self.1.children[node]
     }
 
     fn name(&self, node: NodeId) -> &str {

@@ -166,7 +166,10 @@ impl Tree for NamedTree<'_> {
 
     fn figures(&self, node: NodeId) -> (&str, Figures) {
         let node = &self.tree.nodes[node];
-        let module = node.function.map_or("", |function| self.sums.module(function));
+        let module = match node.function {
+            _ if node.in_several_modules => "several modules",
+            function => function.map_or("", |function| self.sums.module(function)),
+        };
         (module, Figures::Cost(node.total.weight, node.own.weight, node.total.samples, node.inlined))
     }
 }

@@ -1,0 +1,70 @@
+//! The children of a tree's nodes: found by name while it grows, and listed once it is complete.
+
+use std::ops::Index;
+
+use proftrace_model::{Id, StringId};
+use rustc_hash::FxHashMap;
+
+use super::NodeId;
+
+#[derive(Default)]
+pub struct ChildIndex {
+    /// Most nodes have one child, which is found here without hashing. The root stands for none.
+    first: Vec<(StringId, NodeId)>,
+    others: FxHashMap<(NodeId, StringId), NodeId>,
+}
+
+impl ChildIndex {
+    #[inline(always)]
+    pub fn find_or_add(&mut self, parent: NodeId, name: StringId, add: impl FnOnce() -> NodeId) -> NodeId {
+        if self.first.len() <= parent.index() {
+            self.first.resize(parent.index() + 1, (StringId::EMPTY, NodeId::ROOT));
+        }
+        match &mut self.first[parent.index()] {
+            first @ &mut (_, NodeId::ROOT) => {
+                *first = (name, add());
+                first.1
+            }
+            &mut (first_name, first) if first_name == name => first,
+            _ => *self.others.entry((parent, name)).or_insert_with(add),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Children {
+    /// Every node but the root, grouped by parent; the children of `n` are `by_parent[starts[n]..starts[n + 1]]`.
+    by_parent: Vec<NodeId>,
+    starts: Vec<u32>,
+}
+
+impl Children {
+    /// Siblings are in the order of their ids.
+    pub(crate) fn new<Node>(nodes: &[Node], parent: impl Fn(&Node) -> NodeId) -> Self {
+        let mut starts = vec![0_u32; nodes.len() + 1];
+        nodes[1..].iter().for_each(|node| starts[parent(node).index()] += 1);
+        // First the end of each group, which filling it from the back then turns into its start.
+        (1..starts.len()).for_each(|index| starts[index] += starts[index - 1]);
+        let mut by_parent = vec![NodeId::ROOT; nodes.len() - 1];
+        for (index, node) in nodes.iter().enumerate().skip(1).rev() {
+            let start = &mut starts[parent(node).index()];
+            *start -= 1;
+            by_parent[*start as usize] = NodeId::from_index(index);
+        }
+        Self { by_parent, starts }
+    }
+
+    pub(crate) fn sort_by_key<Key: Ord>(&mut self, key: impl Fn(NodeId) -> Key) {
+        for bounds in self.starts.windows(2) {
+            self.by_parent[bounds[0] as usize..bounds[1] as usize].sort_by_key(|&node| key(node));
+        }
+    }
+}
+
+impl Index<NodeId> for Children {
+    type Output = [NodeId];
+
+    fn index(&self, node: NodeId) -> &[NodeId] {
+        &self.by_parent[self.starts[node.index()] as usize..self.starts[node.index() + 1] as usize]
+    }
+}
