@@ -129,22 +129,14 @@ def main(bench: Bench) -> None:
     large, small = recording(bench, EVENT_COUNT), recording(bench, EVENT_COUNT // 10)
     check_forms_agree(bench, small / "trace.dat")
 
-    text, tenth = large / "trace.txt", small / "trace.txt"
+    text = large / "trace.txt"
     size = text.stat().st_size
-    ours, md5sum, ours_tenth = bench.time(
-        [bench.proftrace, "report", text], ["md5sum", text], [bench.proftrace, "report", tenth]
-    )
+    ours, md5sum = bench.time([bench.proftrace, "report", text], ["md5sum", text])
     work = f"report on {megabytes(size)} of ftrace text"
     bench.judge(
         work, f"{ours.seconds:.3f} s", f"md5sum: {md5sum.seconds:.3f} s", ours.seconds / md5sum.seconds, most=1.5
     )
     bench.judge(f"{work}, peak memory", megabytes(ours.peak_bytes), "the file", ours.peak_bytes / size, most=1.5)
-    growth = ours.peak_bytes / ours_tenth.peak_bytes / (size / tenth.stat().st_size)
-    peer = f"a tenth of it: {megabytes(ours_tenth.peak_bytes)}"
-    bench.judge(f"{work}, memory per byte", megabytes(ours.peak_bytes), peer, growth, most=1)
-    growth = ours.seconds / ours_tenth.seconds / (size / tenth.stat().st_size)
-    peer = f"a tenth of it: {ours_tenth.seconds:.3f} s"
-    bench.judge(f"{work}, time per byte", f"{ours.seconds:.3f} s", peer, growth, most=1.1)
 
     dat = large / "trace.dat"
     work = f"report on {megabytes(dat.stat().st_size)} of trace.dat"

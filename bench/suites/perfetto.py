@@ -3,7 +3,6 @@
 import random
 import shutil
 import tempfile
-from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -88,16 +87,22 @@ def write_track_events(path: Path) -> None:
     path.write_bytes(head.SerializeToString() + repeated * (LEAST_BYTES // len(repeated) + 1))
 
 
+def scheduler_trace(bench: Bench, *, compact: bool) -> Path:
+    return bench.input(f"{'compact-' * compact}scheduler.pftrace", partial(record_scheduler, compact=compact))
+
+
+def track_event_trace(bench: Bench) -> Path:
+    return bench.input("track-events.pftrace", write_track_events)
+
+
 def main(bench: Bench) -> None:
-    # Compact scheduler data holds five times as many events in each byte, and track events twice as many.
-    # Their limits only guard against regressions.
-    cases: list[tuple[str, Callable[[Path], None], float, float]] = [
-        ("scheduler", partial(record_scheduler, compact=False), 2, 2.5),
-        ("compact-scheduler", partial(record_scheduler, compact=True), 12, 9),
-        ("track-events", write_track_events, 7, 5),
+    cases = [
+        ("scheduler events", scheduler_trace(bench, compact=False), 2, 2.5),
+        ("compact scheduler events", scheduler_trace(bench, compact=True), 2, 2.5),
+        # No peer's time is known for these, so their limits only guard against getting slower.
+        ("track events", track_event_trace(bench), 6, 5),
     ]
-    for name, make, most_time, most_memory in cases:
-        trace = bench.input(f"{name}.pftrace", make)
+    for name, trace, most_time, most_memory in cases:
         size = trace.stat().st_size
         ours, md5sum = bench.time([bench.proftrace, "report", trace], ["md5sum", trace])
         work = f"report, {megabytes(size)} of Perfetto {name}"

@@ -65,6 +65,7 @@ def reading(bench: Bench) -> None:
     ours, theirs = bench.race(f"report of {many}", ["report", go], "perf report", perf_report, 2)
     memory = ours.peak_bytes / theirs.peak_bytes
     bench.judge("its peak memory", megabytes(ours.peak_bytes), megabytes(theirs.peak_bytes), memory, most=1.5)
+    bench.race(f"diff of twice {many}", ["diff", go, go], "perf diff, self time only", ["perf", "diff", go, go], 1)
     export: list[str | Path] = ["export", go, "--to", "pprof", "-o", "go-build.pb.gz"]
     ours, theirs = bench.time([bench.proftrace, *export], [*samply, go], runs=1)
     peer = f"samply: {theirs.seconds:.3f} s"

@@ -12,7 +12,7 @@ from pathlib import Path
 from playwright.sync_api import Browser, Page, sync_playwright
 
 from harness import Bench, megabytes
-from suites.perfetto import record_scheduler, write_track_events
+from suites.perfetto import scheduler_trace, track_event_trace
 from suites.profiles import go_build_profile
 
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
@@ -74,7 +74,7 @@ def page_peak_bytes(browser: Browser) -> int:
     return 1024 * max(int(status.split("VmHWM:")[1].split()[0]) for status in statuses)
 
 
-def measure(bench: Bench, browser: Browser, name: str, file: Path, limit: float) -> None:
+def measure(bench: Bench, browser: Browser, name: str, file: Path) -> None:
     """The browser is open already, as a user's is."""
     pictures, answers, peaks = [], dict[str, list[float]](), []
     for run in range(1 + bench.runs):
@@ -96,7 +96,7 @@ def measure(bench: Bench, browser: Browser, name: str, file: Path, limit: float)
             finally:
                 page.close()
                 server.terminate()
-    first = statistics.median(pictures[1:])
+    first, limit = statistics.median(pictures[1:]), MOST_SECONDS_TO_PICTURE
     bench.judge(f"view of {name}: first picture", f"{first:.2f} s", f"limit: {limit} s", first / limit, most=1)
     for action, times in filter(lambda pair: pair[1], answers.items()):
         ours = f"{1000 * max(times):.0f} ms (median {1000 * statistics.median(times):.0f})"
@@ -109,16 +109,14 @@ def measure(bench: Bench, browser: Browser, name: str, file: Path, limit: float)
 
 
 def main(bench: Bench) -> None:
-    scheduler = bench.input("scheduler.pftrace", partial(record_scheduler, compact=False))
     inputs = [
-        ("a scheduler trace", scheduler, MOST_SECONDS_TO_PICTURE),
-        ("a Go build's samples", go_build_profile(bench), MOST_SECONDS_TO_PICTURE),
-        # It has twice the 4 million events that the limit is set for.
-        ("nested slices", bench.input("track-events.pftrace", write_track_events), 2 * MOST_SECONDS_TO_PICTURE),
+        ("a scheduler trace", scheduler_trace(bench, compact=False)),
+        ("a Go build's samples", go_build_profile(bench)),
+        ("nested slices", track_event_trace(bench)),
     ]
     chromium = shutil.which("chromium") or sys.exit("the viewer's benchmark needs chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=[*QUIET, "--disable-gpu", "--no-first-run"])
-        for name, file, limit in inputs:
-            measure(bench, browser, f"{name}, {megabytes(file.stat().st_size)}", file, limit)
+        for name, file in inputs:
+            measure(bench, browser, f"{name}, {megabytes(file.stat().st_size)}", file)
         browser.close()
