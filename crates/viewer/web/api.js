@@ -75,8 +75,14 @@ let pending = 0;
 /** @type {(() => void)[]} */
 const waitingForCalm = [];
 
-/** Waits until every question has its answer. @returns {Promise<void>} */
-export const calm = () => new Promise((resolve) => (pending === 0 ? resolve() : waitingForCalm.push(resolve)));
+/** Waits until every question has its answer, and those have been painted. @returns {Promise<void>} */
+export async function calm() {
+  if (pending > 0) await new Promise((resolve) => waitingForCalm.push(() => resolve(null)));
+  countPending(1);
+  await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+  // The page stays busy until the caller has asked its question.
+  setTimeout(() => countPending(-1));
+}
 
 /** @param {number} change @returns {void} */
 function countPending(change) {

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use proftrace_model::trace::{KindId, TaskState};
 use proftrace_model::{Nanos, StringId, ThreadId, WaitKind};
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +23,10 @@ const STEPS_PER_PIXEL: f64 = 4.0;
 /// A position further out than this cannot come into view before the next answer.
 const FURTHEST_PIXELS: f64 = 1e5;
 const MOST_LABEL_CHARACTERS: usize = 300;
+const NUMBERS_PER_MARK: usize = 6;
+/// Where in a mark its item's row and its label stand.
+const ITEM: usize = 2;
+const LABEL: usize = 3;
 
 #[derive(Debug, Deserialize)]
 pub struct MarksQuestion {
@@ -79,48 +84,24 @@ impl Timeline {
         let step = |time: Nanos| (pixel(time) * STEPS_PER_PIXEL).round() as i64;
         let buckets = [pixel(grid.bucket_at(start).start), grid.bucket as f64 / per_pixel];
         let mut answer = Marks { buckets, ..Marks::default() };
-        let mut labels = FxHashMap::default();
-        for &(position, first, last) in &question.rows {
-            let Some(row) = self.rows.get(position) else { continue };
-            let wanted = if row.has_states() { 0..usize::MAX } else { first..last };
-            for (depth, lane) in row.lanes.iter().enumerate().filter(|(depth, _)| wanted.contains(depth)) {
-                let mut drawn =
-                    LaneMarks { row: position, lane: if row.has_states() { 0 } else { depth }, ..LaneMarks::default() };
-                let mut add = |times: Range<Nanos>, span: usize, count: usize, fill: i64| {
-                    let key = self.label(row.source, lane.rows[span] as usize);
-                    let label = *labels.entry(key).or_insert_with(|| {
-                        answer.labels.push(self.label_text(key).chars().take(MOST_LABEL_CHARACTERS).collect());
-                        answer.labels.len() as i64 - 1
-                    });
-                    drawn.marks.extend([
-                        step(times.start),
-                        step(times.end),
-                        lane.rows[span].into(),
-                        label,
-                        count as i64,
-                        fill,
-                    ]);
-                };
-                if row.source == Source::Counter {
-                    let last_moment = self.axis.at(self.axis.end);
-                    visit_readings(lane, grid, |spans| {
-                        let until = if spans.end < lane.len() { lane.times(spans.end).start } else { last_moment };
-                        add(lane.times(spans.start).start..until, spans.end - 1, spans.len(), 100);
-                        let values = &row.values[spans];
-                        let last = values[values.len() - 1];
-                        drawn.readings.extend([f64::min, f64::max].map(|pick| values.iter().copied().fold(last, pick)));
-                        drawn.readings.push(last);
-                    });
-                } else {
-                    lane.visit_clumps(grid, |clump| {
-                        let width = (clump.times.end - clump.times.start).max(grid.bucket);
-                        let fill = (100.0 * clump.busy as f64 / width as f64).ceil() as i64;
-                        let shown = row.frames.then(|| self.janky_span(lane, &clump)).flatten();
-                        add(clump.times, shown.unwrap_or(clump.typical), clump.count, fill);
-                    });
-                }
-                answer.lanes.push(drawn);
+        let lanes_of = |&(position, first, last): &(usize, usize, usize)| {
+            let (count, has_states) =
+                self.rows.get(position).map_or((0, false), |row| (row.lanes.len(), row.has_states()));
+            (if has_states { 0..count } else { first..last.min(count) }).map(move |depth| (position, depth))
+        };
+        let wanted: Vec<_> = question.rows.iter().flat_map(lanes_of).collect();
+        // Zoomed out, each mark is a search through memory that no cache holds.
+        let drawn: Vec<_> =
+            wanted.into_par_iter().map(|(row, depth)| self.lane_marks(row, depth, grid, step)).collect();
+        let mut positions = FxHashMap::default();
+        for (mut lane, labels) in drawn {
+            for (mark, label) in lane.marks.as_chunks_mut::<NUMBERS_PER_MARK>().0.iter_mut().zip(labels) {
+                mark[LABEL] = *positions.entry(label).or_insert_with(|| {
+                    answer.labels.push(self.label_text(label).chars().take(MOST_LABEL_CHARACTERS).collect());
+                    answer.labels.len() as i64 - 1
+                });
             }
+            answer.lanes.push(lane);
         }
         let summary = |group: &Option<usize>| match group {
             Some(group) => self.summary(
@@ -129,8 +110,45 @@ impl Timeline {
             ),
             None => self.summary(self.rows.iter().collect(), grid),
         };
-        answer.summaries = question.groups.iter().map(summary).collect();
+        answer.summaries = question.groups.par_iter().map(summary).collect();
         answer
+    }
+
+    /// The labels come apart, since their numbers are shared by all lanes.
+    fn lane_marks(
+        &self,
+        position: usize,
+        depth: usize,
+        grid: Grid,
+        step: impl Fn(Nanos) -> i64,
+    ) -> (LaneMarks, Vec<Label>) {
+        let (row, lane) = (&self.rows[position], &self.rows[position].lanes[depth]);
+        let mut drawn =
+            LaneMarks { row: position, lane: if row.has_states() { 0 } else { depth }, ..LaneMarks::default() };
+        let mut add = |times: Range<Nanos>, span: usize, count: usize, fill: i64| {
+            drawn.marks.extend([step(times.start), step(times.end), lane.rows[span].into(), 0, count as i64, fill]);
+        };
+        if row.source == Source::Counter {
+            let last_moment = self.axis.at(self.axis.end);
+            visit_readings(lane, grid, |spans| {
+                let until = if spans.end < lane.len() { lane.times(spans.end).start } else { last_moment };
+                add(lane.times(spans.start).start..until, spans.end - 1, spans.len(), 100);
+                let values = &row.values[spans];
+                let last = values[values.len() - 1];
+                drawn.readings.extend([f64::min, f64::max].map(|pick| values.iter().copied().fold(last, pick)));
+                drawn.readings.push(last);
+            });
+        } else {
+            lane.visit_clumps(grid, |clump| {
+                let width = (clump.times.end - clump.times.start).max(grid.bucket);
+                let fill = (100.0 * clump.busy as f64 / width as f64).ceil() as i64;
+                let shown = row.frames.then(|| self.janky_span(lane, &clump)).flatten();
+                add(clump.times, shown.unwrap_or(clump.typical), clump.count, fill);
+            });
+        }
+        let marks = drawn.marks.as_chunks::<NUMBERS_PER_MARK>().0;
+        let labels = marks.iter().map(|mark| self.label(row.source, mark[ITEM] as usize)).collect();
+        (drawn, labels)
     }
 
     /// The rows' running time in each bucket; failing that their samples, the time in their slices, or their events.
