@@ -11,7 +11,10 @@ use crate::tracepoint::{Interner, Loss, Part, read_parts};
 
 pub const UNREADABLE_LINES: &str = "unreadable_lines";
 
-const PIECE_BYTES: usize = 1 << 20;
+const LEAST_PIECE_BYTES: usize = 128 << 10;
+const MOST_PIECE_BYTES: usize = 1 << 20;
+/// A small file is cut into this many pieces, so that the cores finish together.
+const LEAST_PIECES: usize = 8;
 /// The most lines that one stack or message takes.
 const MAX_CONTINUATION_LINES: usize = 256;
 
@@ -25,9 +28,10 @@ pub fn add(text: &[u8], recording: &mut Recording, done: impl Fn(&[u8]) + Sync) 
     let overwritten = header.filter_map(|line| read_header(&String::from_utf8_lossy(line), recording)).last();
     let mut pieces = Vec::new();
     let mut rest = text;
+    let piece_bytes = (text.len() / LEAST_PIECES).clamp(LEAST_PIECE_BYTES, MOST_PIECE_BYTES);
     while !rest.is_empty() {
         // A piece starts with an event, so that the lines of a stack stay together.
-        let least = rest.len().min(PIECE_BYTES);
+        let least = rest.len().min(piece_bytes);
         let mut later = lines(&rest[least..]).enumerate().take(MAX_CONTINUATION_LINES);
         let tail = later.by_ref().take_while(|(index, line)| *index == 0 || line::parse(line).is_none());
         let piece;
@@ -113,11 +117,13 @@ impl<'a> Reader<'a> {
             let (name, dialect) = dialects::classify(label);
             (self.events.kind(&name), dialect)
         });
-        if task != self.last_task.0 {
+        // Comparing two empty slices can take glibc's `memcmp` a hundred nanoseconds.
+        if !task.is_empty() && task != self.last_task.0 {
             self.last_task = (task, self.interner.intern(task));
         }
+        let comm = if task.is_empty() { StringId::EMPTY } else { self.last_task.1 };
         self.times_in_ticks += u64::from(in_ticks);
-        let table = self.events.push(kind, EventHeader { comm: self.last_task.1, ..header });
+        let table = self.events.push(kind, EventHeader { comm, ..header });
         Fields { table, interner: &mut self.interner, problems: &mut self.problems, next: 0 }.read(dialect, body);
         Some(())
     }

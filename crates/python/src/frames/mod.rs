@@ -57,9 +57,12 @@ impl Events {
         Some((kernel.time(*kernel.order.first()?), kernel.time(*kernel.order.last()?), cpus))
     }
 
-    /// The named columns of one table, starting with its times. With `split_markers`, `B|1|name` becomes fields.
+    /// The named columns of one table, starting with its times, or none if it is empty. With `split_markers`, `B|1|name` becomes fields.
     fn columns(&self, py: Python<'_>, table: usize, split_markers: bool) -> PyResult<Vec<(String, Column)>> {
         let (word, lines) = &self.tables[table];
+        if lines.is_empty() {
+            return Ok(Vec::new());
+        }
         py.detach(|| {
             let fields = || match word.as_str() {
                 MARKER_WORD => Ok(self.marker_columns(lines, split_markers)),

@@ -12,15 +12,18 @@ import pandas
 if TYPE_CHECKING:
     from .._native import Column, Events
 
+# Most tables are empty, and copying a frame is several times as fast as making one.
+_EMPTY = pandas.DataFrame()
+
 
 def build_frame(events: Events, table: int, split_markers: bool) -> pandas.DataFrame:
     # A binary trace names the items of an array `load[0]`, and text `load0`.
     columns = [
         (re.sub(r"\[(\d+)\]$", r"\1", name), _array(data)) for name, data in events.columns(table, split_markers)
     ]
+    if not columns:
+        return _EMPTY.copy()
     (index_name, times), *fields = columns
-    if len(times) == 0:
-        return pandas.DataFrame()
     frame = pandas.DataFrame(_with_whole_arrays(dict(fields)), copy=False)
     frame.index = pandas.Index(times, name=index_name, copy=False)
     return frame

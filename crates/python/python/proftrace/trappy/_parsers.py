@@ -31,7 +31,8 @@ class Base:
         if self._frame is None:
             self._frame = self._build()
             if not self._frame.empty:
-                self._frame.columns = pandas.Index([self.renames.get(name, name) for name in self._frame.columns])
+                if self.renames:
+                    self._frame.columns = pandas.Index([self.renames.get(name, name) for name in self._frame.columns])
                 self.finalize_object()
         return self._frame
 
