@@ -61,6 +61,7 @@ pub struct Summary {
 }
 
 impl Summary {
+    #[inline]
     pub fn add(&mut self, reading: Reading) {
         self.runs += 1.0;
         let step = reading.value - self.mean;
@@ -120,6 +121,7 @@ impl Judge {
         Self { floor, normal_quantile: normal_quantile(FALSE_ALARM_RATE / 2.0 / chances.max(1) as f64), disturbance }
     }
 
+    #[inline]
     pub fn judge(&self, [before, after]: &[Summary; 2]) -> Change {
         let level = (before.mean.abs() + after.mean.abs()) / 2.0;
         let sampling_variance = before.variance_sum / before.runs.powi(2) + after.variance_sum / after.runs.powi(2);
@@ -128,7 +130,8 @@ impl Judge {
         let noise = if extra_runs == 0.0 {
             // Which thread has to wait for a CPU, and where, is the scheduler's choice.
             let queueing = (after.queued_sum - before.queued_sum).abs();
-            queueing + sampling.hypot(SINGLE_RUN_DRIFT * level).hypot((self.disturbance - queueing).max(0.0))
+            let independent = [sampling, SINGLE_RUN_DRIFT * level, (self.disturbance - queueing).max(0.0)];
+            queueing + independent.iter().map(|part| part * part).sum::<f64>().sqrt()
         } else {
             let freedom = extra_runs + PRIOR_RUNS;
             let deviations = before.squared_deviations + after.squared_deviations;
