@@ -31,8 +31,6 @@ impl Unit {
         if name.starts_with("cpu-clock")
             || name.starts_with("task-clock")
             || name.starts_with("sw-") && name.ends_with("-clock")
-            // The kernel adds a thread's run time to this tracepoint's count.
-            || name.ends_with("sched_stat_runtime")
         {
             Self::Nanoseconds
         } else {
