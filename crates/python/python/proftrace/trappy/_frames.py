@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy
@@ -24,9 +25,16 @@ def build_frame(events: Events, table: int, split_markers: bool) -> pandas.DataF
     if not columns:
         return _EMPTY.copy()
     (index_name, times), *fields = columns
-    frame = pandas.DataFrame(_with_whole_arrays(dict(fields)), copy=False)
+    arranged = _with_whole_arrays(dict(fields))
+    frame = pandas.DataFrame(dict(enumerate(arranged.values())), copy=False)
+    frame.columns = column_names(arranged)
     frame.index = pandas.Index(times, name=index_name, copy=False)
     return frame
+
+
+def column_names(names: Iterable[str]) -> pandas.Index[str]:
+    """Left to itself, pandas 3 would keep them in Arrow, whose start takes longer than reading a small trace."""
+    return pandas.Index(list(names), dtype=object)
 
 
 def _array(column: Column) -> Any:

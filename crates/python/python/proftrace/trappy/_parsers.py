@@ -8,6 +8,8 @@ from typing import ClassVar
 
 import pandas
 
+from ._frames import column_names
+
 _LEAVING_IDLE = 2**32 - 1
 _MASK_DIGITS = 8
 
@@ -32,7 +34,7 @@ class Base:
             self._frame = self._build()
             if not self._frame.empty:
                 if self.renames:
-                    self._frame.columns = pandas.Index([self.renames.get(name, name) for name in self._frame.columns])
+                    self._frame.columns = column_names(self.renames.get(name, name) for name in self._frame.columns)
                 self.finalize_object()
         return self._frame
 
