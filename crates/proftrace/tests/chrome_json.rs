@@ -292,6 +292,28 @@ fn the_firefox_export_has_samples_markers_counters_and_scheduling() {
 }
 
 #[test]
+#[ignore = "needs root and `npm ci`"]
+fn the_firefox_profilers_own_code_reads_the_export() {
+    let scratch = Scratch::new();
+    scratch.write("trace.json", mixed_trace().to_string());
+    scratch.run(&["export", "trace.json", "--to", "firefox", "-o", "profile.json"]);
+    let program = concat!(env!("CARGO_MANIFEST_DIR"), "/../../node_modules/.bin/profiler-cli");
+    let script = "$0 load profile.json && $0 thread functions --json >functions && $0 profile markers --json >markers
+        status=$?; $0 stop; exit $status";
+    // Without a network it can ask no symbol server.
+    scratch.tool("unshare", &["--net", "sh", "-c", script, program]);
+    let rows = |list: &str, keys: [&str; 2]| -> Vec<_> {
+        let answer: serde_json::Value = serde_json::from_slice(&std::fs::read(scratch.path(list)).unwrap()).unwrap();
+        answer[list].as_array().unwrap().iter().map(|row| json!(keys.map(|key| &row[key]))).collect()
+    };
+    assert_eq!(rows("functions", ["name", "selfSamples"])[..2], [json!(["layout", 6]), json!(["paint", 4])]);
+    let markers = rows("markers", ["name", "duration"]);
+    for marker in [json!(["draw", 0.015]), json!(["Running", 0.02]), json!(["ui", 0.02])] {
+        assert!(markers.contains(&marker), "{marker} is not among {markers:?}");
+    }
+}
+
+#[test]
 fn firefox_weights_beyond_32_bits_keep_their_proportions() {
     let mut export = Vec::new();
     firefox::write(&read("a;b 9000000000\na;c 3000000000\n"), &mut export).unwrap();
