@@ -1,5 +1,5 @@
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use proftrace_analysis::Weight;
@@ -60,7 +60,10 @@ impl Export {
             !is_binary || self.output.is_some() || !io::stdout().is_terminal(),
             "that format is binary; name a file with -o"
         );
-        files::check_output("export", self.output.as_deref(), &files::recordings_in(&self.file)?)?;
+        let checked = files::check_output("export", self.output.as_deref(), &files::recordings_in(&self.file)?);
+        if checked.is_err() && !(self.file.is_dir() && self.output.as_deref().is_some_and(is_earlier_picture)) {
+            return checked;
+        }
         if self.to == Target::Html {
             let sources = (!self.source.is_empty()).then(|| source_search(&self.file, &self.source)).transpose()?;
             let viewer = viewer_of(&self.input, &self.file, sources)?;
@@ -111,4 +114,10 @@ impl Export {
         }
         Ok(())
     }
+}
+
+/// Whether a file in a folder of runs is an export that proftrace does not read, and so none of the runs.
+fn is_earlier_picture(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| ["svg", "html", "json"].iter().any(|known| extension == *known))
+        && proftrace_formats::open(path, &Default::default()).is_err()
 }
