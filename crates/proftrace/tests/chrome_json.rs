@@ -298,7 +298,8 @@ fn the_firefox_profilers_own_code_reads_the_export() {
     scratch.write("trace.json", mixed_trace().to_string());
     scratch.run(&["export", "trace.json", "--to", "firefox", "-o", "profile.json"]);
     let program = concat!(env!("CARGO_MANIFEST_DIR"), "/../../node_modules/.bin/profiler-cli");
-    let script = "$0 load profile.json && $0 thread functions --json >functions && $0 profile markers --json >markers
+    let script = "$0 load profile.json && $0 thread functions --json >functions &&
+        $0 profile markers --json --limit 99 >markers
         status=$?; $0 stop; exit $status";
     // Without a network it can ask no symbol server.
     scratch.tool("unshare", &["--net", "sh", "-c", script, program]);

@@ -191,7 +191,8 @@ impl Piece<'_> {
 pub struct KernelEvents {
     /// A table can be empty.
     pub tables: Table<KindId, EventTable>,
-    /// Every event: in the order of the file while reading, and once tracked in the order of time, ties as in the file.
+    /// Every event: in the order of the file while reading, and once tracked in the order of time, ties as they
+    /// were added. Compact events are added last.
     pub order: Vec<EventRef>,
     by_name: FxHashMap<String, KindId>,
     /// Of the events that were added up instead of stored.
