@@ -142,6 +142,8 @@ fn arithmetic_can_be_grouped_by_and_chained() {
     let grouped = "select cpu * 2 + 1 - 5, count(*) from sched group by cpu * 2 order by cpu * 2";
     assert_eq!(rows(&scratch, grouped), ["-4,4", "-2,1"]);
     assert_eq!(rows(&scratch, "select count(*) from sched group by rollup(3 * (cpu + 1)) order by 1"), ["1", "4", "5"]);
+    let alike = "select max(2 * (cpu + 1)), max(2 * cpu + 1), sum(9 - (cpu - 1)), sum(9 - cpu - 1) from sched";
+    assert_eq!(rows(&scratch, alike), ["4,3,49,39"]);
     let long = format!("select max(cpu{}) from sched", " + cpu * 2".repeat(450));
     assert_eq!(rows(&scratch, &long), ["901"]);
 }
@@ -152,6 +154,11 @@ fn text_and_literals_mean_what_they_do_in_sqlite() {
     let scratch = with_file(TRACE);
     let ends = "select substr(name, -3), substr(name, -3, 2), substr(name, -8, 3) from thread where tid = 20";
     assert_eq!(rows(&scratch, ends), ["ker,ke,w"]);
+    let parts = "select substr('größe', 3, 2), substr('hello', 0, 2), substr('hello', 4, -2), substr(tid, 1 - 2) \
+                 from thread where tid = 20";
+    assert_eq!(rows(&scratch, parts), ["öß,h,el,0"]);
+    let nested = format!("select {}'hello'{}, x'00ff'", "substr(".repeat(20), ", -3)".repeat(20));
+    assert_eq!(rows(&scratch, &nested), ["llo,00ff"]);
     let patterns = r"select 'a\b' like 'a\b', 'a_b' like 'a\_b', 'a_b' like 'a\_b' escape '\'";
     assert_eq!(rows(&scratch, patterns), ["true,false,true"]);
     assert_eq!(rows(&scratch, "select tid & 0x0f, 0x100 from thread where 1 = is_main_thread and tid > 0"), ["10,256"]);

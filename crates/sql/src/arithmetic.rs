@@ -15,22 +15,25 @@ use datafusion::sql::sqlparser::ast::{self, BinaryOperator};
 /// Every `sum(x)` is run as `narrow_sum(sum(widen_term(x)))`, which adds integers in 128 bits.
 pub const WIDEN: &str = "widen_term";
 pub const NARROW: &str = "narrow_sum";
+/// Returns its argument. DataFusion names results without their parentheses, so it would take `max(a * (b + 1))` and
+/// `max(a * b + 1)` for two columns of one name.
+pub const GROUPED: &str = "grouped";
 
 const WIDE_TERM: DataType = DataType::Decimal128(19, 0);
 /// DataFusion gives a sum ten more digits than its terms.
 const WIDE_SUM: DataType = DataType::Decimal128(29, 0);
 
-pub fn all() -> [ScalarUDF; 2] {
-    [WIDEN, NARROW].map(|name| SumStep { name, signature: Signature::any(1, Volatility::Immutable) }.into())
+pub fn all() -> [ScalarUDF; 3] {
+    [WIDEN, NARROW, GROUPED].map(|name| Conversion { name, signature: Signature::any(1, Volatility::Immutable) }.into())
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct SumStep {
+struct Conversion {
     name: &'static str,
     signature: Signature,
 }
 
-impl ScalarUDFImpl for SumStep {
+impl ScalarUDFImpl for Conversion {
     fn name(&self) -> &str {
         self.name
     }

@@ -19,6 +19,7 @@ mod scan;
 mod session;
 mod source;
 mod span_join;
+mod substring;
 mod tables;
 mod values;
 mod window;

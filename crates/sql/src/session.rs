@@ -22,7 +22,7 @@ use tokio::runtime::{self, Runtime};
 use crate::catalog::Catalog;
 use crate::overflow::CheckOverflow;
 use crate::source::Source;
-use crate::{Cell, Error, Result, arithmetic, dialect, functions, span_join, window};
+use crate::{Cell, Error, Result, arithmetic, dialect, functions, span_join, substring, window};
 
 /// Asked now and then while a query runs. The query ends with [`Error::Stopped`] once it says so.
 pub type Stop<'a> = &'a dyn Fn() -> bool;
@@ -107,6 +107,7 @@ impl Session {
         functions::all(&sources)
             .into_iter()
             .chain(arithmetic::all())
+            .chain([substring::function()])
             .for_each(|function| context.register_udf(function));
         window::all().into_iter().for_each(|function| context.register_udwf(function));
 

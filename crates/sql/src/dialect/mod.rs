@@ -83,9 +83,10 @@ fn translate(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
             // SQLite has no escape character unless one is named.
             *pattern = pattern.replace('\\', r"\\");
         } else if let Token::HexStringLiteral(digits) = &token.token
+            && token.span.end.column == token.span.start.column + ("0x".len() + digits.len()) as u64
             && let Ok(number) = u64::from_str_radix(digits, 16)
         {
-            // DataFusion would take `0xff` for bytes.
+            // DataFusion would take `0xff` for the bytes `x'ff'`.
             token.token = Token::Number(number.to_string(), false);
         } else if is_word(&token.token, "glob")
             && let Some(Token::SingleQuotedString(pattern)) = next

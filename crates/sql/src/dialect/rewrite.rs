@@ -3,13 +3,13 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArg, FunctionArgExpr, FunctionArgOperator, FunctionArguments, Ident, SelectItem, SetExpr, Statement,
-    TableFactor, UnaryOperator, VisitMut, VisitorMut,
+    BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArgOperator, FunctionArguments, Ident, SelectItem,
+    SetExpr, Statement, TableFactor, VisitMut, VisitorMut,
 };
 
 use super::parse_expr;
-use crate::arithmetic::{NARROW, WIDEN};
-use crate::span_join;
+use crate::arithmetic::{GROUPED, NARROW, WIDEN};
+use crate::{span_join, substring};
 
 pub fn rewrite(statement: &mut Statement) {
     if let Statement::Query(query) = statement {
@@ -62,12 +62,19 @@ impl VisitorMut for Rewrite {
         {
             wrap(term, WIDEN);
             wrap(expr, NARROW);
-        } else if let Expr::Substring { expr: text, substring_from: Some(start), .. } = expr
-            && matches!(**start, Expr::UnaryOp { op: UnaryOperator::Minus, .. })
-            && let Some(from_end) = parse_expr(&format!("length({text}) + 1 + {start}"))
+        } else if let Expr::Substring { expr: text, substring_from: Some(start), substring_for: length, .. } = expr {
+            let arguments = [text, start].into_iter().chain(length).map(|argument| &mut **argument);
+            if let Some(call) = call(&format!("{}(0, 0, {})", substring::NAME, i64::MAX), arguments) {
+                *expr = call;
+            }
+        } else if is_arithmetic(expr)
+            && let Expr::BinaryOp { left, right, .. } = expr
         {
-            // In SQLite a negative start counts from the end.
-            **start = from_end;
+            for operand in [left, right] {
+                if matches!(&**operand, Expr::Nested(inner) if is_arithmetic(inner)) {
+                    wrap(operand, GROUPED);
+                }
+            }
         }
         ControlFlow::Continue(())
     }
@@ -79,12 +86,29 @@ fn only_argument(arguments: &mut FunctionArguments) -> Option<&mut Expr> {
     Some(argument)
 }
 
-/// Makes an expression the argument of a function. It keeps its place in the text, for errors to point at.
-fn wrap(expr: &mut Expr, function: &str) {
-    if let Some(Expr::Function(mut call)) = parse_expr(&format!("{function}(0)"))
-        && let Some(argument) = only_argument(&mut call.args)
-    {
-        std::mem::swap(argument, expr);
-        *expr = Expr::Function(call);
+fn is_arithmetic(expr: &Expr) -> bool {
+    use BinaryOperator::*;
+    match expr {
+        Expr::Nested(inner) => is_arithmetic(inner),
+        _ => matches!(expr, Expr::BinaryOp { op: Plus | Minus | Multiply | Divide | Modulo, .. }),
     }
+}
+
+/// Makes an expression the argument of a function.
+fn wrap(expr: &mut Expr, function: &str) {
+    if let Some(call) = call(&format!("{function}(0)"), [&mut *expr]) {
+        *expr = call;
+    }
+}
+
+/// Moves expressions into the first arguments of a call. They keep their places in the text, for errors to point at.
+fn call<'a>(template: &str, arguments: impl IntoIterator<Item = &'a mut Expr>) -> Option<Expr> {
+    let Expr::Function(mut call) = parse_expr(template)? else { return None };
+    let FunctionArguments::List(list) = &mut call.args else { return None };
+    for (slot, argument) in list.args.iter_mut().zip(arguments) {
+        if let FunctionArg::Unnamed(FunctionArgExpr::Expr(slot)) = slot {
+            std::mem::swap(slot, argument);
+        }
+    }
+    Some(Expr::Function(call))
 }
