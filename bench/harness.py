@@ -1,4 +1,4 @@
-"""Times proftrace beside its peers and judges the ratios."""
+"""Times proftrace beside its peers and judges the ratios. Needs GNU time."""
 
 import os
 import shlex
@@ -51,18 +51,18 @@ class Bench:
         ]
 
     def _time_once(self, command: Command) -> Timing:
-        with tempfile.TemporaryFile() as errors:
+        with tempfile.TemporaryFile() as errors, tempfile.NamedTemporaryFile("r") as peak:
+            # A child's peak memory starts at its parent's, so a small program has to be the parent.
+            measured: Command = ["time", "--format=%M", "--output", peak.name, *command]
             start = time.perf_counter()
-            process = subprocess.Popen(
-                command, cwd=self.work, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=errors
+            status = subprocess.call(
+                measured, cwd=self.work, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=errors
             )
-            _, status, usage = os.wait4(process.pid, 0)
             seconds = time.perf_counter() - start
-            process.returncode = os.waitstatus_to_exitcode(status)
-            if process.returncode:
+            if status:
                 errors.seek(0)
                 sys.exit(f"{shlex.join(map(str, command))} failed:\n{errors.read().decode(errors='replace')}")
-        return Timing(seconds, usage.ru_maxrss * 1024)
+            return Timing(seconds, 1024 * int(peak.read()))
 
     def judge(self, work: str, ours: str, peer: str, ratio: float, *, least: float = 0, most: float = 0) -> None:
         """Print one row of results, with a ratio that has either a floor or a ceiling."""
