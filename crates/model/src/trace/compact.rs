@@ -31,20 +31,23 @@ pub struct CompactEvent {
 }
 
 impl Recording {
-    /// Does the work of [`Recording::track_kernel_events`] for the stored events and for `batches`, which are in the
-    /// order of time. `states` gives the `prev_state` of their switches, in any order.
+    /// Does the work of [`Recording::track_kernel_events`] for the stored events and for those with which
+    /// `refill` fills a batch, in the order of time, until it returns false. `states` gives the `prev_state` of their switches, in any order.
     ///
     /// With `totals_only`, the compact events may be left out of the kernel's tables and the thread states, and show
     /// only in the event counts and [`Recording::scheduler_totals`].
     pub fn track_with_compact_events(
         &mut self,
-        batches: impl Iterator<Item = Vec<CompactEvent>>,
+        mut refill: impl FnMut(&mut Vec<CompactEvent>) -> bool,
         mut states: impl Iterator<Item = i64>,
         totals_only: bool,
     ) {
+        let mut batch = Vec::new();
         // Stored switches can turn out to be filtered, which changes how all states count.
         if !totals_only || self.trace.kernel.table(SWITCH).is_some() {
-            batches.for_each(|batch| self.trace.kernel.append_compact(&batch));
+            while refill(&mut batch) {
+                self.trace.kernel.append_compact(&batch);
+            }
             return self.track_kernel_events();
         }
         self.trace.tracked = true;
@@ -53,7 +56,7 @@ impl Recording {
         let replay = Replay::new(tracker.gaps(), SchedulerTotals::default());
         let mut adder = Adder { tracker, replay, stored, position: 0, due: Nanos::MIN };
         let (mut count, mut switches, mut span) = (0, 0, None);
-        for batch in batches {
+        while refill(&mut batch) {
             batch.iter().for_each(|event| adder.add(event));
             count += batch.len() as u64;
             switches += batch.iter().filter(|event| event.is_switch).count() as u64;

@@ -3,6 +3,8 @@
 //! A state is reported only as far as the trace vouches for it. Lost events end the state of whatever ran on that
 //! CPU, and of every waiting thread, since any of them may have run there unseen.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use super::roles::Role;
@@ -86,10 +88,10 @@ impl Losses {
         }
     }
 
-    /// The start of the first loss that is not over at that time.
-    #[inline(always)]
-    fn next(&self, time: Nanos) -> Nanos {
-        self.0.get(self.0.partition_point(|loss| loss.1 <= time)).map_or(Nanos::MAX, |loss| loss.0)
+    /// From the end of the last loss that is over at that time to the start of the next.
+    fn clear_around(&self, time: Nanos) -> Range<Nanos> {
+        let (over, coming) = self.0.split_at(self.0.partition_point(|loss| loss.1 <= time));
+        over.last().map_or(Nanos::MIN, |loss| loss.1)..coming.first().map_or(Nanos::MAX, |loss| loss.0)
     }
 }
 
@@ -152,6 +154,8 @@ pub(super) struct Replay<Out> {
     any_losses: Losses,
     /// Under `None`, those of all CPUs at once.
     cpu_losses: FxHashMap<Option<u32>, Losses>,
+    /// A stretch without any loss, which most spans lie in.
+    clear: Range<Nanos>,
     pub out: Out,
 }
 
@@ -162,7 +166,15 @@ impl<Out: Spans> Replay<Out> {
             any_losses.add(gap);
             cpu_losses.entry(gap.cpu).or_default().add(gap);
         }
-        Self { threads: Vec::new(), cpus: vec![None; MAX_CPUS], start: Nanos::MAX, any_losses, cpu_losses, out }
+        Self {
+            threads: Vec::new(),
+            cpus: vec![None; MAX_CPUS],
+            start: Nanos::MAX,
+            any_losses,
+            cpu_losses,
+            clear: 0..0,
+            out,
+        }
     }
 
     /// Must be called before a step whose threads are new.
@@ -291,7 +303,7 @@ impl<Out: Spans> Replay<Out> {
         match thread.state {
             TaskState::Running => self.threads[woken.index()].wake = wake,
             // Kernels can trace both the start and the end of one wake-up.
-            TaskState::Runnable | TaskState::Preempted if time <= self.any_losses.next(thread.since) => {}
+            TaskState::Runnable | TaskState::Preempted if self.first_loss(thread.since..time, NO_CPU).is_none() => {}
             state => {
                 self.report_held_wait(woken);
                 let wait = Some((state, thread.since));
@@ -331,24 +343,36 @@ impl<Out: Spans> Replay<Out> {
             blocked_function: if blocked { now.blocked_function } else { StringId::EMPTY },
             ..plain_span(thread, state, time, end_state)
         };
-        self.report(span, end, self.any_losses.next(time));
+        self.report(span, end);
     }
 
     #[inline(always)]
     fn report_run(&mut self, run: Run, cpu: u32, end: Nanos, end_state: TaskState) {
         let span = plain_span(run.thread, TaskState::Running, run.since, end_state);
-        let losses = [Some(cpu), None].into_iter().filter_map(|cpu| self.cpu_losses.get(&cpu));
-        let loss = losses.map(|losses| losses.next(run.since)).min().unwrap_or(Nanos::MAX);
-        self.report(StateSpan { cpu, priority: run.priority, ..span }, end, loss);
+        self.report(StateSpan { cpu, priority: run.priority, ..span }, end);
+    }
+
+    /// The start of the first loss within those times, on that CPU or for [`NO_CPU`] on any.
+    #[inline(always)]
+    fn first_loss(&mut self, times: Range<Nanos>, cpu: u32) -> Option<Nanos> {
+        if self.clear.start <= times.start && times.end <= self.clear.end { None } else { self.find_loss(times, cpu) }
+    }
+
+    #[cold]
+    fn find_loss(&mut self, times: Range<Nanos>, cpu: u32) -> Option<Nanos> {
+        self.clear = self.any_losses.clear_around(times.end);
+        let next = |losses: &Losses| losses.clear_around(times.start).end;
+        let on_cpu = || [Some(cpu), None].iter().filter_map(|cpu| self.cpu_losses.get(cpu)).map(next).min();
+        if cpu == NO_CPU { Some(next(&self.any_losses)) } else { on_cpu() }.filter(|&loss| loss < times.end)
     }
 
     #[inline(always)]
-    fn report(&mut self, mut span: StateSpan, end: Nanos, next_loss: Nanos) {
-        if next_loss < end {
-            if next_loss <= span.time {
+    fn report(&mut self, mut span: StateSpan, end: Nanos) {
+        if let Some(loss) = self.first_loss(span.time..end, span.cpu) {
+            if loss <= span.time {
                 return;
             }
-            (span.duration, span.end_state) = (next_loss.saturating_sub(span.time), TaskState::Unknown);
+            (span.duration, span.end_state) = (loss.saturating_sub(span.time), TaskState::Unknown);
         } else if end != Nanos::MAX {
             span.duration = end.saturating_sub(span.time);
         }

@@ -59,12 +59,23 @@ pub fn track(blocks: &[Block<'_>], totals_only: bool, recording: &mut Recording)
     };
     let comms: Vec<Vec<StringId>> = blocks.iter().map(comms_of).collect();
     let (sender, batches) = mpsc::sync_channel(WAITING_BATCHES);
+    // Memory that another core has read is slow to write piece by piece. So batches are filled with one copy, and
+    // reused, since freed ones would come back as the decoder's own buffers.
+    let (recycler, used) = mpsc::channel::<Vec<CompactEvent>>();
+    let send = move |events: &[CompactEvent]| {
+        let mut batch = used.try_recv().unwrap_or_default();
+        batch.clear();
+        batch.extend_from_slice(events);
+        _ = sender.send(batch);
+    };
+    let refill =
+        move |batch: &mut _| batches.recv().map(|next| _ = recycler.send(std::mem::replace(batch, next))).is_ok();
     let mut decoder = Decoder::default();
     std::thread::scope(|threads| {
         let decode = |index: usize| decoder.decode(&blocks[index], &comms[index]);
-        threads.spawn(move || merge(blocks, decode, |batch| _ = sender.send(batch)));
+        threads.spawn(move || merge(blocks, decode, send));
         let states = blocks.iter().flat_map(|block| each_uint(block.message, PREV_STATE)).map(|state| state as i64);
-        recording.track_with_compact_events(batches.into_iter(), states, totals_only);
+        recording.track_with_compact_events(refill, states, totals_only);
     });
     recording.problems.merge(decoder.problems);
 }
@@ -74,12 +85,12 @@ pub fn track(blocks: &[Block<'_>], totals_only: bool, recording: &mut Recording)
 fn merge(
     blocks: &[Block<'_>],
     mut decode: impl FnMut(usize) -> Vec<CompactEvent>,
-    mut send: impl FnMut(Vec<CompactEvent>),
+    mut send: impl FnMut(&[CompactEvent]),
 ) {
     let mut waiting: Vec<_> = blocks.iter().zip(0..).map(|(block, index)| (block.times().start, index)).collect();
     waiting.sort_unstable_by_key(|&block| Reverse(block));
     let mut decoded = vec![Vec::new().into_iter(); blocks.len()];
-    let (mut active, mut batch) = (BinaryHeap::new(), Vec::with_capacity(BATCH_EVENTS));
+    let (mut active, mut batch) = (BinaryHeap::new(), Vec::new());
     let earliest = |active: &BinaryHeap<Reverse<(Nanos, usize)>>| active.peek().map(|block| block.0);
     loop {
         if let Some((_, index)) = waiting.pop_if(|block| earliest(&active).is_none_or(|first| *block < first)) {
@@ -87,7 +98,7 @@ fn merge(
             active.extend(decoded[index].as_slice().first().map(|event| Reverse((event.time, index))));
             continue;
         }
-        let Some(Reverse((_, index))) = active.pop() else { return send(batch) };
+        let Some(Reverse((_, index))) = active.pop() else { return send(&batch) };
         let rival =
             earliest(&active).into_iter().chain(waiting.last().copied()).min().unwrap_or((Nanos::MAX, usize::MAX));
         let events = &mut decoded[index];
@@ -95,7 +106,8 @@ fn merge(
             events.next();
             batch.push(event);
             if batch.len() == BATCH_EVENTS {
-                send(std::mem::replace(&mut batch, Vec::with_capacity(BATCH_EVENTS)));
+                send(&batch);
+                batch.clear();
             }
         }
         match events.as_slice().first() {
