@@ -93,6 +93,8 @@ impl Diff {
         for failure in failures.iter().take(MOST_REGRESSIONS_TOLD) {
             output::tell(&format!("proftrace: over the threshold: {}", describe_regression(failure)));
         }
+        // The process is about to end, which frees the comparison faster than dropping it does.
+        std::mem::forget(difference);
         // A reader that stopped early must not turn a regression into a success.
         if failures.is_empty() { printed.map(|()| 0) } else { Ok(1) }
     }
@@ -137,6 +139,8 @@ impl Loader<'_> {
         for ((side, recording), measure) in sides.into_iter().zip(first).zip(measures) {
             comparison.add(side, &recording, measure.as_ref());
             events.push(measure.map(|measure| measure.name(&recording.profile)));
+            // Freeing a large recording takes long enough to do beside the next step.
+            rayon::spawn(move || drop(recording));
         }
         for ((side, paths), event) in sides.into_iter().zip(runs).zip(events) {
             for path in &paths[1..] {
