@@ -55,7 +55,8 @@ fn score(file: &[u8], limit: u64) -> [usize; 3] {
 /// Compiles one of this project's own files, which needs no other crate.
 fn rustc_command(scratch: &Scratch) -> Vec<String> {
     let sysroot = std::process::Command::new("rustc").args(["--print", "sysroot"]).output().unwrap().stdout;
-    let source = std::fs::read_to_string(fixture("../../formats/src/protobuf.rs")).unwrap().replace("//!", "//");
+    let source = std::fs::read_to_string(fixture("../../formats/src/protobuf.rs")).unwrap();
+    let source = source.replace("//!", "//").replace("pub(crate) mod message;", "");
     scratch.write("many.rs", (0..12).map(|copy| format!("pub mod copy{copy} {{ {source} }}\n")).collect::<String>());
     let rustc = format!("{}/bin/rustc", String::from_utf8(sysroot).unwrap().trim());
     [&rustc, "--edition=2024", "--test", "-O", "many.rs"].map(str::to_owned).into()
