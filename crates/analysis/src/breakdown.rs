@@ -92,8 +92,7 @@ impl<Key> Breakdown<Key> {
 }
 
 impl<Key: Copy + Eq + Hash> Breakdown<Key> {
-    /// Groups by any property of a frame.
-    pub fn by_frame(profile: &Profile, costs: &StackCosts, key: impl Fn(&Frame) -> Key) -> Self {
+    fn by_frame(profile: &Profile, costs: &StackCosts, key: impl Fn(&Frame) -> Key) -> Self {
         let mut rows = Vec::new();
         let mut row_numbers = FxHashMap::default();
         let (mut frame_rows, mut location_rows) = (FrameRows::default(), Vec::new());

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use proftrace_model::{FunctionId, Profile, Recording};
+use proftrace_model::{Frame, FunctionId, LocationId, Profile, Recording, StackId, Table};
 
 use crate::{Cost, StackCosts};
 
@@ -37,42 +37,70 @@ pub struct Neighbours {
 impl Neighbours {
     /// Takes `functions` as one, which suits a name that several modules define.
     pub fn of(profile: &Profile, costs: &StackCosts, functions: &[FunctionId]) -> Self {
-        let is_wanted = |function: FunctionId| functions.contains(&function);
-        let has_wanted: Vec<bool> = profile
-            .locations
-            .ids()
-            .map(|id| profile.frames(id).iter().any(|frame| is_wanted(frame.function)))
-            .collect();
-        let mut result = Self::default();
-        let (mut callers, mut callees) = (BTreeMap::new(), BTreeMap::new());
-        let mut path = Vec::new();
-        for (stack, &cost) in costs.entries() {
-            let locations = &profile.stacks[stack];
-            if cost.is_zero() || !locations.iter().any(|location| has_wanted[location.0 as usize]) {
-                continue;
+        let (mut own, mut total) = (Cost::default(), OncePerStack::default());
+        let [mut callers, mut callees]: [BTreeMap<FunctionId, OncePerStack>; 2] = Default::default();
+        visit_frames_of(profile, costs, functions, |Visit { stack, cost, caller, callee, .. }| {
+            total.add(stack, cost);
+            caller.into_iter().for_each(|caller| callers.entry(caller).or_default().add(stack, cost));
+            match callee {
+                Some(callee) => callees.entry(callee).or_default().add(stack, cost),
+                None => own += cost,
             }
-            path.clear();
-            path.extend(locations.iter().flat_map(|&location| profile.frames(location)).map(|frame| frame.function));
-            result.total += cost;
-            if is_wanted(path[0]) {
-                result.own += cost;
-            }
-            for call in path.windows(2) {
-                for (wanted, other, sums) in [(call[0], call[1], &mut callers), (call[1], call[0], &mut callees)] {
-                    if is_wanted(wanted) {
-                        let (sum, counted) = sums.entry(other).or_insert((Cost::default(), None));
-                        if counted.replace(stack) != Some(stack) {
-                            *sum += cost;
-                        }
-                    }
-                }
-            }
-        }
-        [result.callers, result.callees] = [callers, callees].map(|sums| {
-            let mut list: Vec<_> = sums.into_iter().map(|(function, (cost, _))| (function, cost)).collect();
+        });
+        let [callers, callees] = [callers, callees].map(|sums| {
+            let mut list: Vec<_> = sums.into_iter().map(|(function, sum)| (function, sum.cost)).collect();
             list.sort_by_key(|(_, cost)| Reverse(cost.weight.unsigned_abs()));
             list
         });
-        result
+        Self { own, total: total.cost, callers, callees }
+    }
+}
+
+/// One frame of a stack, with the functions on either side.
+pub(crate) struct Visit {
+    pub stack: StackId,
+    pub cost: Cost,
+    pub frame: Frame,
+    pub caller: Option<FunctionId>,
+    pub callee: Option<FunctionId>,
+}
+
+/// Visits each frame of these functions in the stacks that have a cost, one stack after another.
+pub(crate) fn visit_frames_of(
+    profile: &Profile,
+    costs: &StackCosts,
+    functions: &[FunctionId],
+    mut visit: impl FnMut(Visit),
+) {
+    let is_wanted = |frame: &Frame| functions.contains(&frame.function);
+    let has_wanted: Table<LocationId, bool> =
+        profile.locations.ids().map(|id| profile.frames(id).iter().any(is_wanted)).collect();
+    for (stack, &cost) in costs.entries().filter(|(_, cost)| !cost.is_zero()) {
+        let locations = &profile.stacks[stack];
+        let frames_at = |depth: usize| locations.get(depth).map_or(&[][..], |&location| profile.frames(location));
+        for depth in (0..locations.len()).filter(|&depth| has_wanted[locations[depth]]) {
+            let frames = frames_at(depth);
+            for (index, &frame) in frames.iter().enumerate().filter(|(_, frame)| is_wanted(frame)) {
+                let caller = frames.get(index + 1).or_else(|| frames_at(depth + 1).first());
+                let callee = frames[..index].last().or_else(|| frames_at(depth.checked_sub(1)?).last());
+                let [caller, callee] = [caller, callee].map(|frame| frame.map(|frame| frame.function));
+                visit(Visit { stack, cost, frame, caller, callee });
+            }
+        }
+    }
+}
+
+/// A sum to which a stack adds once, however deep it recurses.
+#[derive(Default)]
+pub(crate) struct OncePerStack {
+    pub cost: Cost,
+    last: Option<StackId>,
+}
+
+impl OncePerStack {
+    pub fn add(&mut self, stack: StackId, cost: Cost) {
+        if self.last.replace(stack) != Some(stack) {
+            self.cost += cost;
+        }
     }
 }

@@ -7,7 +7,8 @@ use proftrace_model::{FunctionId, Recording};
 use serde::Serialize;
 
 use super::SourceSearch;
-use crate::{Breakdown, StackCosts};
+use crate::neighbours::{OncePerStack, Visit, visit_frames_of};
+use crate::{Cost, StackCosts};
 
 const NO_LINES: &str = "some samples have no source line; build with -g, or pass the debug file's folder as --sympath";
 /// Reproducible builds and images set the times of files at or near zero.
@@ -48,13 +49,15 @@ impl SourceListing {
         sources: Option<&SourceSearch>,
         context: u32,
     ) -> Self {
-        let breakdown = Breakdown::by_frame(&recording.profile, costs, |frame| {
-            functions.contains(&frame.function).then_some((frame.file, frame.line))
+        let mut sums: BTreeMap<_, (Cost, OncePerStack)> = BTreeMap::new();
+        visit_frames_of(&recording.profile, costs, functions, |Visit { stack, cost, frame, callee, .. }| {
+            let (own, total) = sums.entry((frame.file, frame.line)).or_default();
+            *own += if callee.is_none() { cost } else { Cost::default() };
+            total.add(stack, cost);
         });
         let mut by_file: BTreeMap<_, BTreeMap<u32, Line>> = BTreeMap::new();
-        for row in breakdown.rows {
-            let Some((file, line)) = row.key else { continue };
-            let costs = Line { line, own: row.own.weight, total: row.total.weight, text: None };
+        for ((file, line), (own, total)) in sums {
+            let costs = Line { line, own: own.weight, total: total.cost.weight, text: None };
             by_file.entry(file).or_default().insert(line, costs);
         }
         let sources = sources.map(|sources| SourceSearch {
