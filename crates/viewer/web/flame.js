@@ -47,8 +47,8 @@ class FlameGraph {
   frames = [];
   /** What was last drawn, with its left edge and width in pixels. @type {{frame: Frame, x: number, width: number}[]} */
   drawn = [];
-  /** @type {Frame | undefined} */
-  hovered;
+  /** Marks the frame under the pointer, so that moving it paints no graph. */
+  outline = dom.make("div", { id: "flame-outline", hidden: true });
   /** @type {string[]} */
   activities = [];
   /** What the frames were asked for with. */
@@ -62,6 +62,7 @@ class FlameGraph {
   /** @param {Overview} overview */
   constructor(overview) {
     this.overview = overview;
+    this.scroller.append(this.outline);
   }
 
   /** @param {Flame} answer @param {FlameGraph["asked"]} asked @returns {void} */
@@ -159,6 +160,7 @@ class FlameGraph {
     const { clientWidth, clientHeight, scrollTop } = this.scroller;
     const [root, context] = [this.frames[0], dom.prepare(this.canvas, clientWidth, clientHeight)];
     this.drawn = [];
+    this.outline.hidden = true;
     if (!root?.width) return;
     const [focus, room] = [this.focused(root), clientWidth - 2 * MARGIN];
     let depth = 0;
@@ -185,8 +187,8 @@ class FlameGraph {
     // Whole pixels are much quicker to fill.
     [x, width] = [Math.round(x), Math.max(1, Math.round(x + width) - Math.round(x))];
     context.fillRect(x, y, width > 2 ? width - 1 : width, ROW - 1);
-    if (frame === this.hovered || (frame.depth > 0 && frame.name === state.function && width > 3)) {
-      context.strokeStyle = themed(frame === this.hovered ? "text" : "accent");
+    if (frame.depth > 0 && frame.name === state.function && width > 3) {
+      context.strokeStyle = themed("accent");
       context.strokeRect(x + 0.5, y + 0.5, width - 2, ROW - 2);
     }
   }
@@ -246,8 +248,13 @@ class FlameGraph {
     if (frame) dom.showTooltip(event, frame.name || "all", this.facts(frame));
     else dom.hideTooltip();
     this.canvas.style.cursor = frame ? "pointer" : "";
-    if (frame !== this.hovered) this.redraw();
-    this.hovered = frame;
+    const place = this.drawn.find((drawn) => drawn.frame === frame);
+    this.outline.hidden = !place;
+    if (!place) return;
+    const { left, top } = this.canvas.getBoundingClientRect();
+    const y = MARGIN + place.frame.depth * ROW - this.scroller.scrollTop;
+    const box = { left: left + Math.round(place.x), top: top + y, width: place.width - 1, height: ROW - 1 };
+    for (const [side, pixels] of Object.entries(box)) this.outline.style.setProperty(side, `${Math.max(0, pixels)}px`);
   }
 }
 
@@ -262,7 +269,10 @@ export function startFlame(overview) {
     request({ scope: scope(), inverted, focus, search, pixels: scroller.clientWidth / NARROWEST_FRAME });
   };
   watch(["tab", "inverted", "focus", "search", ...SCOPE_KEYS], refresh);
-  watch(["tab", "function"], graph.redraw);
+  watch(["tab", "function"], () => {
+    // A click that zooms brings a new graph, which painting the old one again would hold up.
+    if (JSON.stringify(state.focus) === JSON.stringify(graph.asked.focus)) graph.redraw();
+  });
   watch(["color", "theme"], () => {
     graph.explainColors();
     graph.redraw();
