@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 pub type Nanos = i64;
 
 /// The shortest stretch of time that holds both.
-pub(crate) fn covering(a: Range<Nanos>, b: Range<Nanos>) -> Range<Nanos> {
+pub fn covering(a: Range<Nanos>, b: Range<Nanos>) -> Range<Nanos> {
     a.start.min(b.start)..a.end.max(b.end)
 }
 

@@ -19,8 +19,7 @@ mod tasks;
 pub mod trace;
 mod wall;
 
-use clocks::covering;
-pub use clocks::{Clock, Clocks, NANOS_PER_SECOND, Nanos};
+pub use clocks::{Clock, Clocks, NANOS_PER_SECOND, Nanos, covering};
 pub use modules::{Arch, BuildId, Module, ModuleId, ModuleKind, Modules, Placement};
 pub use problems::{Gap, Problem, Problems, Severity};
 pub use profile::{CUT_STACK_ROOT, Frame, Function, FunctionId, Location, LocationId, Profile};

@@ -14,7 +14,7 @@ use datafusion::logical_expr::{
     create_udf, when,
 };
 use proftrace_model::trace::{Arg, ArgSetId, Value};
-use proftrace_model::{Id, Nanos, Strings};
+use proftrace_model::{Id, Nanos, Strings, covering};
 
 use crate::source::Source;
 use crate::tables::arg_sets;
@@ -24,7 +24,7 @@ pub const SHARED_VALUE: &str = "shared_value";
 
 pub fn all(sources: &Arc<[Arc<Source>]>) -> Vec<ScalarUDF> {
     let spans = sources.iter().filter_map(|source| source.span.clone());
-    let span = spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+    let span = spans.reduce(covering);
     let is_one_file = sources.len() == 1;
     let moment = |name: &'static str, value: Option<Nanos>| {
         let get = move |_: &[ColumnarValue]| match is_one_file {
