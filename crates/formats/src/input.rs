@@ -99,7 +99,11 @@ impl Input {
     pub(crate) fn populate(&self) {
         #[cfg(target_os = "linux")]
         if let Storage::Mapped(mapped) = &self.storage {
-            _ = mapped.advise(memmap2::Advice::PopulateRead);
+            // In steps, since no thread can get new memory during one.
+            const STEP_BYTES: usize = 2 << 20;
+            for start in (0..mapped.len()).step_by(STEP_BYTES) {
+                _ = mapped.advise_range(memmap2::Advice::PopulateRead, start, STEP_BYTES.min(mapped.len() - start));
+            }
         }
     }
 

@@ -5,6 +5,7 @@
 //! that limit how far it can be trusted.
 
 mod clocks;
+mod in_order;
 mod merge;
 mod modules;
 mod problems;
@@ -20,6 +21,7 @@ pub mod trace;
 mod wall;
 
 pub use clocks::{Clock, Clocks, NANOS_PER_SECOND, Nanos, covering};
+pub use in_order::{PerThread, map_in_order};
 pub use modules::{Arch, BuildId, Module, ModuleId, ModuleKind, Modules, Placement};
 pub use problems::{Gap, Problem, Problems, Severity};
 pub use profile::{CUT_STACK_ROOT, Frame, Function, FunctionId, Location, LocationId, Profile};

@@ -105,8 +105,14 @@ pub struct DistinctStacks {
 }
 
 impl DistinctStacks {
-    pub fn with_capacity(stacks: usize) -> Self {
-        Self { stacks: Stacks::default(), by_content: hashbrown::HashTable::with_capacity(stacks) }
+    /// Returns a copy of the stacks, and starts afresh in the same memory.
+    pub fn take(&mut self) -> Stacks {
+        let copy = self.stacks.clone();
+        self.by_content.clear();
+        self.stacks.locations.clear();
+        self.stacks.bounds.truncate(1);
+        self.stacks.ends.clear();
+        copy
     }
 
     #[inline]

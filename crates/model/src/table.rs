@@ -49,7 +49,7 @@ impl<I: Id, T> Table<I, T> {
         (0..self.rows.len()).map(I::from_index)
     }
 
-    pub fn entries(&self) -> impl DoubleEndedIterator<Item = (I, &T)> {
+    pub fn entries(&self) -> impl DoubleEndedIterator<Item = (I, &T)> + Clone {
         self.rows.iter().enumerate().map(|(index, row)| (I::from_index(index), row))
     }
 }

@@ -3,7 +3,8 @@
 use std::ops::Index;
 
 use proftrace_model::{Id, StringId};
-use rustc_hash::FxHashMap;
+use rayon::prelude::*;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::NodeId;
 
@@ -15,6 +16,11 @@ pub struct ChildIndex {
 }
 
 impl ChildIndex {
+    /// `forks` is how many of the nodes will have an older sibling.
+    pub fn with_capacity(nodes: usize, forks: usize) -> Self {
+        Self { first: Vec::with_capacity(nodes), others: FxHashMap::with_capacity_and_hasher(forks, FxBuildHasher) }
+    }
+
     #[inline(always)]
     pub fn find_or_add(&mut self, parent: NodeId, name: StringId, add: impl FnOnce() -> NodeId) -> NodeId {
         if self.first.len() <= parent.index() {
@@ -54,10 +60,11 @@ impl Children {
         Self { by_parent, starts }
     }
 
-    pub(crate) fn sort_by_key<Key: Ord>(&mut self, key: impl Fn(NodeId) -> Key) {
-        for bounds in self.starts.windows(2) {
-            self.by_parent[bounds[0] as usize..bounds[1] as usize].sort_by_key(|&node| key(node));
-        }
+    pub(crate) fn sort_by_key<Key: Ord>(&mut self, key: impl Fn(NodeId) -> Key + Sync) {
+        let mut rest = &mut self.by_parent[..];
+        let families = self.starts.windows(2).filter_map(|ends| rest.split_off_mut(..(ends[1] - ends[0]) as usize));
+        let forks: Vec<_> = families.filter(|siblings| siblings.len() > 1).collect();
+        forks.into_par_iter().for_each(|siblings| siblings.sort_by_key(|&node| key(node)));
     }
 }
 

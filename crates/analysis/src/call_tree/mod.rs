@@ -2,14 +2,16 @@
 
 mod builder;
 mod children;
+mod parts;
 
 use proftrace_model::{FunctionId, Profile, Recording, StackId, Table, ThreadId, define_id};
 use rustc_hash::FxHashMap;
 
-use self::builder::{Builder, Placed};
-pub(crate) use self::builder::{build_parts, under_root};
+use self::builder::Builder;
 pub(crate) use self::children::ChildIndex;
 pub use self::children::Children;
+use self::parts::Placed;
+pub(crate) use self::parts::{build_parts, under_root};
 use crate::{Cost, Measure, StackCosts};
 
 define_id!(NodeId);
@@ -53,12 +55,12 @@ pub struct CallTree {
 impl CallTree {
     /// Children are ordered by total, largest first.
     pub fn new(profile: &Profile, costs: &StackCosts, direction: Direction) -> Self {
-        Builder::new(profile, direction).finish(&under_root(costs))
+        Builder::new(profile).finish(direction, &under_root(costs))
     }
 
     /// A top-down tree whose first level is the name of each sample's thread, where it has one.
     pub fn under_threads(recording: &Recording, measure: &Measure) -> Self {
-        let mut builder = Builder::new(&recording.profile, Direction::TopDown);
+        let mut builder = Builder::new(&recording.profile);
         let mut by_name = FxHashMap::default();
         let mut thread_nodes: Table<ThreadId, Option<NodeId>> = vec![None; recording.tasks.threads.len()].into();
         let has_threads = recording.tasks.threads.len() > 1;
@@ -67,9 +69,10 @@ impl CallTree {
         let mut stacks: Vec<Placed> = Vec::new();
         for (sample, cost) in measure.samples(&recording.profile) {
             let top = *thread_nodes[sample.thread].get_or_insert_with(|| {
-                let new = Node { thread: Some(sample.thread), ..Node::default() };
                 if has_threads {
-                    *by_name.entry(recording.thread_name(sample.thread)).or_insert_with(|| builder.nodes.push(new))
+                    *by_name
+                        .entry(recording.thread_name(sample.thread))
+                        .or_insert_with(|| builder.add_thread(sample.thread))
                 } else {
                     NodeId::ROOT
                 }
@@ -82,7 +85,7 @@ impl CallTree {
                 }
             }
         }
-        builder.finish(&stacks)
+        builder.finish(Direction::TopDown, &stacks)
     }
 
     pub fn children(&self, node: NodeId) -> &[NodeId] {

@@ -47,14 +47,14 @@ struct Walk {
 
 impl Paths {
     fn stack_ends(&self) -> impl Iterator<Item = NodeId> {
-        self.nodes.entries().filter(|(_, node)| node.own.before != 0.0 || node.own.after != 0.0).map(|(id, _)| id)
+        self.nodes.ids().filter(|&node| self.own_means(node) != [0.0; 2])
     }
 
     pub fn inverted(&self) -> InvertedPaths {
         let next_name = |walk: &Walk| (walk.at != NodeId::ROOT).then(|| self.nodes[walk.at].name);
         let mut walks: Vec<_> = self.stack_ends().map(|end| Walk { end, at: end }).collect();
         let mut nodes: Table<NodeId, InvertedNode> = vec![InvertedNode { total: 1, ..InvertedNode::default() }].into();
-        let mut changes = vec![Change::default(), self.nodes[NodeId::ROOT].total];
+        let mut changes = vec![Change::default(), self.total(NodeId::ROOT)];
         let mut pending = vec![(NodeId::ROOT, &mut walks[..])];
         while let Some((parent, walks)) = pending.pop() {
             walks.sort_by_key(next_name);

@@ -78,9 +78,8 @@ impl Comparison {
         self.unit = Some(measure.unit(profile));
         let is_timed = measure.unit(profile) == Unit::Nanoseconds && [SLICE_EVENT, "off-cpu"].contains(&&*facts.event);
         let period = || (!is_timed).then(|| typical_period(recording, measure, &costs));
-        let (problems, period) = rayon::join(|| audit(recording, &costs), period);
-        self.paths.add(side, recording, &costs, period);
-        facts.problems.merge(problems);
+        let add_paths = || self.paths.add(side, recording, &costs, period());
+        facts.problems.merge(rayon::join(add_paths, || audit(recording, &costs)).1);
     }
 
     /// Call it once each side has a run.
@@ -115,7 +114,8 @@ fn typical_period(recording: &Recording, measure: &Measure, costs: &StackCosts) 
     let waits: Vec<_> = profile.functions.iter().map(|function| is_wait(&recording.strings[function.name])).collect();
     let ends_in_wait =
         |stack| profile.stacks[stack].first().is_some_and(|&leaf| waits[profile.frames(leaf)[0].function.0 as usize]);
-    let is_sampled: Vec<_> = costs.ids().map(|stack| !ends_in_wait(stack)).collect();
+    let has_waits = waits.contains(&true);
+    let is_sampled: Vec<_> = costs.ids().map(|stack| !(has_waits && ends_in_wait(stack))).collect();
     let (mut squares, mut sum) = (0.0, 0.0);
     for (_, cost) in measure.samples(profile).filter(|(sample, _)| is_sampled[sample.stack.0 as usize]) {
         let weight = (cost.weight as f64).abs();
@@ -135,7 +135,7 @@ pub struct ProfileDifference {
 
 impl ProfileDifference {
     pub fn total(&self) -> Change {
-        self.paths.nodes[NodeId::ROOT].total
+        self.paths.total(NodeId::ROOT)
     }
 }
 

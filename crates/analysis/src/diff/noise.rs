@@ -112,6 +112,11 @@ pub struct Judge {
 }
 
 impl Judge {
+    /// A row that lies within this of zero in every run is neither marked nor counted as a chance to be.
+    pub fn negligible(scale: f64) -> f64 {
+        SMALLEST_SHARE * scale / 2.0
+    }
+
     /// `scale` is the size of a run. `disturbance` is how much of any difference the machine's other work may explain,
     /// which matters where there is only one run a side.
     pub fn new(rows: impl IntoIterator<Item = [Summary; 2]>, scale: f64, disturbance: f64) -> Self {

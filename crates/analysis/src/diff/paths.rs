@@ -4,18 +4,27 @@ use proftrace_model::{Id, StringId, Strings, Table};
 use rustc_hash::FxHashSet;
 
 use super::Side;
-use super::noise::{Change, Judge, Reading, summarize};
+use super::noise::{Change, Judge, Reading, Summary, summarize};
 use crate::{Children, NodeId};
 
 /// One call path. A parent's id is always below its children's.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct PathNode {
     pub parent: NodeId,
     /// In [`Paths::names`]; empty for the root.
     pub name: StringId,
-    /// Of the stacks that end here.
-    pub own: Change,
-    pub total: Change,
+}
+
+/// One run's amounts, by node or by name.
+#[derive(Clone, Debug)]
+pub(super) struct Amounts {
+    pub own: Vec<Reading>,
+    pub total: Vec<Reading>,
+}
+
+/// A row's own and total amounts over the runs of each side.
+pub(super) fn summaries(runs: &[(Side, Amounts)], row: usize) -> [[Summary; 2]; 2] {
+    [summarize(runs, |run| run.own[row]), summarize(runs, |run| run.total[row])]
 }
 
 #[derive(Clone, Debug)]
@@ -37,12 +46,27 @@ pub struct Paths {
     /// Ordered by name.
     pub children: Children,
     pub(super) kernel_names: FxHashSet<StringId>,
-    /// Each run's own amount by node.
-    pub(super) runs: Vec<(Side, Vec<Reading>)>,
+    pub(super) runs: Vec<(Side, Amounts)>,
+    /// The nodes that are large enough to have a significant change.
+    pub(super) large: Vec<NodeId>,
     pub(super) judge: Judge,
 }
 
 impl Paths {
+    /// Of the stacks that end at the node.
+    pub fn own(&self, node: NodeId) -> Change {
+        self.change_of(std::iter::once(node))
+    }
+
+    pub fn total(&self, node: NodeId) -> Change {
+        self.judge.judge(&summarize(&self.runs, |run| run.total[node.index()]))
+    }
+
+    /// What [`Paths::own`] has for before and after, without the work of judging it.
+    pub fn own_means(&self, node: NodeId) -> [f64; 2] {
+        summarize(&self.runs, |run| run.own[node.index()]).map(|side| side.mean())
+    }
+
     /// The names from the outermost function to the node's.
     pub fn path(&self, node: NodeId) -> Vec<&str> {
         let up = std::iter::successors(Some(node), |&node| Some(self.nodes[node].parent));
@@ -54,9 +78,9 @@ impl Paths {
 
     /// The change in the sum of the stacks that end at these nodes.
     pub(super) fn change_of(&self, ends: impl Iterator<Item = NodeId> + Clone) -> Change {
-        self.judge.judge(&summarize(&self.runs, |own| {
+        self.judge.judge(&summarize(&self.runs, |run| {
             let mut sum = Reading::default();
-            ends.clone().for_each(|end| sum += own[end.index()]);
+            ends.clone().for_each(|end| sum += run.own[end.index()]);
             sum
         }))
     }
@@ -67,9 +91,10 @@ impl Paths {
 
     /// The paths at which a change arises, as opposed to those that only pass one on from a callee.
     pub fn origins(&self) -> impl Iterator<Item = (NodeId, Change)> {
-        self.nodes.entries().skip(1).filter_map(|(id, node)| {
-            let passes_on = || self.children[id].iter().any(|&child| self.nodes[child].total.is_significant());
-            let change = if !node.total.is_significant() || passes_on() { node.own } else { node.total };
+        self.large.iter().filter(|&&id| id != NodeId::ROOT).filter_map(|&id| {
+            let passes_on = || self.children[id].iter().any(|&child| self.total(child).is_significant());
+            let total = self.total(id);
+            let change = if !total.is_significant() || passes_on() { self.own(id) } else { total };
             change.is_significant().then_some((id, change))
         })
     }

@@ -7,7 +7,8 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::names::{library_name, only_program, stable_name};
-use super::noise::{Judge, Reading, Summary, summarize};
+use super::noise::{Judge, Reading, Summary};
+use super::paths::{Amounts, summaries};
 use super::{FunctionChange, PathNode, Paths, Side, is_wait};
 use crate::call_tree::{ChildIndex, build_parts, under_root};
 use crate::{Children, Cost, Direction, NodeId, StackCosts};
@@ -15,8 +16,7 @@ use crate::{Children, Cost, Direction, NodeId, StackCosts};
 pub struct PathsBuilder {
     names: Strings,
     kernel_names: FxHashSet<StringId>,
-    /// Each node's parent and name.
-    links: Table<NodeId, (NodeId, StringId)>,
+    nodes: Table<NodeId, PathNode>,
     children: ChildIndex,
     /// The stable name of each name seen so far, since later runs repeat most of them.
     seen: FxHashMap<String, StringId>,
@@ -25,18 +25,10 @@ pub struct PathsBuilder {
     runs: Vec<(Side, Vec<Reading>)>,
 }
 
-/// One run's amounts.
-struct Sums {
-    node_own: Vec<Reading>,
-    node_total: Vec<Reading>,
-    function_own: Vec<Reading>,
-    function_total: Vec<Reading>,
-}
-
 impl Default for PathsBuilder {
     fn default() -> Self {
         let (names, kernel_names, children, seen, program, runs) = Default::default();
-        Self { names, kernel_names, links: vec![Default::default()].into(), children, seen, program, runs }
+        Self { names, kernel_names, nodes: vec![Default::default()].into(), children, seen, program, runs }
     }
 }
 
@@ -46,23 +38,26 @@ impl PathsBuilder {
         let profile = &recording.profile;
         let program = only_program(profile);
         let mut names: Table<FunctionId, Option<StringId>> = vec![None; profile.functions.len()].into();
+        let by_name = |function: &Function| Weighing::of(&recording.strings[function.name], period);
+        let weighings: Table<FunctionId, _> = profile.functions.iter().map(by_name).collect();
         let mut own = Vec::new();
-        build_parts(profile, Direction::TopDown, &under_root(costs), |top, part| {
-            let mut merged: Table<NodeId, NodeId> = Vec::with_capacity(part.len()).into();
-            for node in part {
-                let id = node.function.map_or(top, |function| {
+        build_parts(profile, Direction::TopDown, &under_root(costs), |part| {
+            let mut merged: Table<NodeId, NodeId> = Vec::with_capacity(part.links.len()).into();
+            for link in part.links.iter() {
+                merged.push(link.function.map_or(part.top, |function| {
                     let row = &profile.functions[function];
                     let name =
                         *names[function].get_or_insert_with(|| self.name(recording, row, Some(row.module) == program));
-                    self.child(merged[node.parent], name)
-                });
-                merged.push(id);
-                if !node.own.is_zero() {
-                    let name =
-                        node.function.map_or("", |function| &recording.strings[profile.functions[function].name]);
-                    own.resize(self.links.len(), Reading::default());
-                    own[id.index()] += reading(node.own, name, period);
-                }
+                    self.child(merged[link.parent], name)
+                }));
+            }
+            let mut costs: Table<NodeId, Cost> = vec![Cost::default(); part.links.len()].into();
+            part.ends.iter().for_each(|&(node, cost)| costs[node] += cost);
+            own.resize(self.nodes.len(), Reading::default());
+            for (node, &cost) in costs.entries().filter(|(_, cost)| !cost.is_zero()) {
+                let weighing =
+                    part.links[node].function.map_or(Weighing::of("", period), |function| weighings[function]);
+                own[merged[node].index()] += weighing.reading(cost);
             }
         });
         self.runs.push((side, own));
@@ -83,19 +78,19 @@ impl PathsBuilder {
 
     /// A function that calls itself, or a piece split off from itself, stays in one node.
     fn child(&mut self, parent: NodeId, name: StringId) -> NodeId {
-        if self.links[parent].1 == name {
+        if self.nodes[parent].name == name {
             return parent;
         }
-        self.children.find_or_add(parent, name, || self.links.push((parent, name)))
+        self.children.find_or_add(parent, name, || self.nodes.push(PathNode { parent, name }))
     }
 
     /// For each node, whether no ancestor has its name, so that recursion counts once.
     fn outermost(&self, children: &Children) -> Table<NodeId, bool> {
-        let mut outermost: Table<NodeId, bool> = vec![false; self.links.len()].into();
+        let mut outermost: Table<NodeId, bool> = vec![false; self.nodes.len()].into();
         let mut on_path = vec![false; self.names.iter().len()];
         let mut pending = vec![(NodeId::ROOT, true)];
         while let Some((node, entering)) = pending.pop() {
-            if !std::mem::replace(&mut on_path[self.links[node].1.index()], entering) {
+            if !std::mem::replace(&mut on_path[self.nodes[node].name.index()], entering) {
                 outermost[node] = true;
                 pending.push((node, false));
             }
@@ -106,34 +101,42 @@ impl PathsBuilder {
         outermost
     }
 
-    fn sums(&self, mut node_own: Vec<Reading>, outermost: &Table<NodeId, bool>) -> Sums {
-        node_own.resize(self.links.len(), Reading::default());
-        let mut node_total = node_own.clone();
-        let [mut function_own, mut function_total] =
-            [(); 2].map(|()| vec![Reading::default(); self.names.iter().len()]);
-        for (id, &(parent, name)) in self.links.entries().rev().filter(|&(id, _)| id != NodeId::ROOT) {
-            let sum = node_total[id.index()];
-            node_total[parent.index()] += sum;
-            function_own[name.index()] += node_own[id.index()];
-            function_total[name.index()] += if outermost[id] { sum } else { Reading::default() };
+    fn by_node(&self, mut own: Vec<Reading>) -> Amounts {
+        own.resize(self.nodes.len(), Reading::default());
+        let mut total = own.clone();
+        for (id, node) in self.nodes.entries().rev().filter(|&(id, _)| id != NodeId::ROOT) {
+            let sum = total[id.index()];
+            total[node.parent.index()] += sum;
         }
-        Sums { node_own, node_total, function_own, function_total }
+        Amounts { own, total }
+    }
+
+    fn by_name(&self, by_node: &Amounts, outermost: &Table<NodeId, bool>) -> Amounts {
+        let [mut own, mut total] = [(); 2].map(|()| vec![Reading::default(); self.names.iter().len()]);
+        for (id, node) in self.nodes.entries().rev().filter(|&(id, _)| id != NodeId::ROOT) {
+            own[node.name.index()] += by_node.own[id.index()];
+            total[node.name.index()] += if outermost[id] { by_node.total[id.index()] } else { Reading::default() };
+        }
+        Amounts { own, total }
     }
 
     /// `longest_scale` bounds the size of a run, which idle threads would otherwise inflate.
     pub fn finish(mut self, longest_scale: f64) -> (Paths, Vec<FunctionChange>) {
-        let mut children = Children::new(&self.links, |link| link.0);
-        let outermost = self.outermost(&children);
         let runs = std::mem::take(&mut self.runs).into_par_iter();
-        let runs: Vec<_> = runs.map(|(side, own)| (side, self.sums(own, &outermost))).collect();
-        let Self { names, kernel_names, links, seen, .. } = self;
-        let node_rows =
-            |row: usize| [summarize(&runs, |run| run.node_own[row]), summarize(&runs, |run| run.node_total[row])];
-        let function_rows = |row: usize| {
-            [summarize(&runs, |run| run.function_own[row]), summarize(&runs, |run| run.function_total[row])]
+        let shape = || {
+            let mut children = Children::new(&self.nodes, |node| node.parent);
+            let outermost = self.outermost(&children);
+            children.sort_by_key(|child| &self.names[self.nodes[child].name]);
+            (children, outermost)
         };
+        let add_up = || runs.map(|(side, own)| (side, self.by_node(own))).collect::<Vec<_>>();
+        let ((children, outermost), runs) = rayon::join(shape, add_up);
+        let by_name: Vec<_> = runs.par_iter().map(|(side, run)| (*side, self.by_name(run, &outermost))).collect();
+        let Self { names, kernel_names, nodes, seen, .. } = self;
+        let function_rows = |row| summaries(&by_name, row);
 
-        let scale = node_rows(0)[1].iter().map(|side| side.mean().abs()).fold(0.0, f64::max).min(longest_scale);
+        let [_, whole] = summaries(&runs, NodeId::ROOT.index());
+        let scale = whole.iter().map(|side| side.mean().abs()).fold(0.0, f64::max).min(longest_scale);
         let cpu_wait = names.find(WaitKind::Cpu.frame_name()).map(|name| function_rows(name.index())[0]);
         let disturbance = cpu_wait.map_or(0.0, |[before, after]: [Summary; 2]| (after.mean() - before.mean()).abs());
 
@@ -149,26 +152,38 @@ impl PathsBuilder {
         };
         let functions = names.iter().zip(spellings).enumerate().skip(1).map(function).collect();
 
-        let (judge, ()) = rayon::join(
-            || Judge::new((0..links.len()).flat_map(node_rows), scale, disturbance),
-            || children.sort_by_key(|child| &names[links[child].1]),
-        );
-        let node = |(index, &(parent, name)): (usize, &(NodeId, StringId))| {
-            let [own, total] = node_rows(index).map(|sides| judge.judge(&sides));
-            PathNode { parent, name, own, total }
-        };
-        let nodes = links.par_iter().enumerate().map(node).collect::<Vec<_>>().into();
-        let runs = runs.into_iter().map(|(side, sums)| (side, sums.node_own)).collect();
-        (Paths { names, nodes, children, kernel_names, runs, judge }, functions)
+        let negligible = Judge::negligible(scale);
+        let size = |run: &Amounts, row: usize| run.own[row].value.abs().max(run.total[row].value.abs());
+        let is_large = |&row: &usize| runs.iter().any(|(_, run)| size(run, row) > negligible);
+        let large: Vec<_> = (0..nodes.len()).into_par_iter().filter(is_large).map(NodeId::from_index).collect();
+        let judge = Judge::new(large.iter().flat_map(|node| summaries(&runs, node.index())), scale, disturbance);
+        (Paths { names, nodes, children, kernel_names, runs, large, judge }, functions)
     }
 }
 
-/// What the stacks that end in the function `name` weigh, and how certain that is.
-fn reading(cost: Cost, name: &str, period: Option<f64>) -> Reading {
-    let (weight, count) = (cost.weight as f64, cost.samples as f64);
-    match period {
-        _ if name == WaitKind::Cpu.frame_name() => Reading { queued: weight, ..Reading::timed(weight, count) },
-        Some(period) if !is_wait(name) => Reading::sampled(weight, period),
-        _ => Reading::timed(weight, count),
+/// How the cost of the stacks that end in a function was measured, which tells how certain it is.
+#[derive(Clone, Copy)]
+enum Weighing {
+    Sampled { period: f64 },
+    Timed,
+    WaitForCpu,
+}
+
+impl Weighing {
+    fn of(function: &str, period: Option<f64>) -> Self {
+        match period {
+            _ if function == WaitKind::Cpu.frame_name() => Self::WaitForCpu,
+            Some(period) if !is_wait(function) => Self::Sampled { period },
+            _ => Self::Timed,
+        }
+    }
+
+    fn reading(self, cost: Cost) -> Reading {
+        let (weight, count) = (cost.weight as f64, cost.samples as f64);
+        match self {
+            Self::Sampled { period } => Reading::sampled(weight, period),
+            Self::Timed => Reading::timed(weight, count),
+            Self::WaitForCpu => Reading { queued: weight, ..Reading::timed(weight, count) },
+        }
     }
 }

@@ -36,21 +36,29 @@ pub fn slice_stats(recording: &Recording, kind: TrackKind) -> Vec<SliceStats> {
     if !trace.tracks.iter().any(|track| track.kind == kind) {
         return Vec::new();
     }
-    let mut groups: FxHashMap<StringId, (Vec<Nanos>, Nanos, u64)> = FxHashMap::default();
-    for (slice, self_time) in trace.slices.iter().zip(self_times(&trace.slices)) {
-        if trace.tracks[slice.track].kind == kind {
-            let (durations, self_total, unfinished) = groups.entry(slice.name).or_default();
-            match slice.duration {
+    let (slices, is_wanted): (_, Vec<_>) = (&trace.slices, trace.tracks.iter().map(|it| it.kind == kind).collect());
+    let rows = || (0..slices.len()).filter(|&row| is_wanted[slices.track[row].index()]);
+    let list_durations = || {
+        let mut groups: FxHashMap<StringId, (Vec<Nanos>, u64)> = FxHashMap::default();
+        for row in rows() {
+            let (durations, unfinished) = groups.entry(slices.name[row]).or_default();
+            match slices.duration[row] {
                 UNFINISHED => *unfinished += 1,
                 duration => durations.push(duration),
             }
-            add(self_total, self_time);
         }
-    }
-    let summarize = |(name, (mut durations, self_time, unfinished)): (_, (Vec<_>, _, _))| SliceStats {
+        groups
+    };
+    let add_self_times = || {
+        let (times, mut sums) = (self_times(slices), vec![0; recording.strings.iter().len()]);
+        rows().for_each(|row| add(&mut sums[slices.name[row].index()], times[row]));
+        sums
+    };
+    let (groups, self_totals) = rayon::join(list_durations, add_self_times);
+    let summarize = |(name, (mut durations, unfinished)): (StringId, (Vec<_>, _))| SliceStats {
         name,
         durations: Durations::of(&mut durations),
-        self_time,
+        self_time: self_totals[name.index()],
         unfinished,
     };
     let mut stats: Vec<_> = groups.into_par_iter().map(summarize).collect();

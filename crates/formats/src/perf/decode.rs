@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use proftrace_model::{
-    Arch, DistinctStacks, Id, LocationId, ModuleId, NO_CPU, Nanos, Problems, Sample, Samples, StackEnd, Stacks, Table,
-    Tasks, ThreadId,
+    Arch, DistinctStacks, Id, LocationId, ModuleId, NO_CPU, Nanos, Problems, Sample, StackEnd, Stacks, Table, Tasks,
+    ThreadId,
 };
 use proftrace_symbols::Binaries;
 use rustc_hash::FxHashMap;
@@ -47,10 +47,20 @@ pub struct CounterReading {
 
 /// A sample whose stack was unwound here. Joining it needs earlier parts, so the merge does that.
 pub struct Unwound {
-    pub event: usize,
-    /// Among the part's samples of that event.
+    /// Among the part's samples.
     pub row: usize,
     pub landmarks: Range<usize>,
+}
+
+/// What a thread keeps from one part to the next. Results leave it as copies, since memory that another core has read
+/// is slow to write piece by piece.
+#[derive(Default)]
+pub struct Workspace {
+    unwinder: ChainUnwinder,
+    stacks: DistinctStacks,
+    /// Each with its event.
+    samples: Vec<(usize, Sample)>,
+    location_ids: LocationIndex,
 }
 
 /// Locations and stacks are numbered within the part, and so are threads past the end of the shared table.
@@ -60,8 +70,8 @@ pub struct Decoded<'a> {
     pub stacks: Stacks,
     /// The pid, tid and first time of threads that no record announced.
     pub new_threads: Vec<(i32, i32, Nanos)>,
-    /// By event.
-    pub samples: FxHashMap<usize, Samples>,
+    /// Each with its event.
+    pub samples: Vec<(usize, Sample)>,
     pub readings: Vec<CounterReading>,
     pub unwound: Vec<Unwound>,
     /// Those of all unwound stacks, end to end.
@@ -72,11 +82,9 @@ pub struct Decoded<'a> {
 
 struct Decoder<'a, 'p> {
     context: &'a Context<'a>,
-    unwinder: &'a mut ChainUnwinder,
+    workspace: &'a mut Workspace,
     out: Decoded<'p>,
-    location_ids: LocationIndex,
     new_thread_ids: FxHashMap<(i32, i32), ThreadId>,
-    stacks: DistinctStacks,
     chain: Vec<u64>,
     locations: Vec<LocationId>,
     previous: Previous,
@@ -91,14 +99,13 @@ struct Previous {
     locations: Vec<LocationId>,
 }
 
-pub fn decode<'p>(context: &Context<'_>, unwinder: &mut ChainUnwinder, part: &'p Part<'p>) -> Decoded<'p> {
+pub fn decode<'p>(context: &Context<'_>, workspace: &mut Workspace, part: &'p Part<'p>) -> Decoded<'p> {
+    workspace.samples.clear();
     let mut decoder = Decoder {
         context,
-        unwinder,
+        workspace,
         out: Decoded::default(),
-        location_ids: LocationIndex::with_capacity(part.starts.len()),
         new_thread_ids: FxHashMap::default(),
-        stacks: DistinctStacks::with_capacity(part.starts.len()),
         chain: Vec::new(),
         locations: Vec::new(),
         previous: Previous::default(),
@@ -114,7 +121,8 @@ pub fn decode<'p>(context: &Context<'_>, unwinder: &mut ChainUnwinder, part: &'p
             });
         }
     }
-    Decoded { stacks: decoder.stacks.stacks, ..decoder.out }
+    let Workspace { stacks, samples, location_ids, .. } = decoder.workspace;
+    Decoded { locations: location_ids.take(), stacks: stacks.take(), samples: samples.clone(), ..decoder.out }
 }
 
 impl<'p> Decoder<'_, 'p> {
@@ -132,14 +140,15 @@ impl<'p> Decoder<'_, 'p> {
         let space = machine.space_at(tasks, fields.pid, time);
 
         let given = self.context.read_chain(record, attr, &fields, &mut self.chain);
-        let unwound = arch.and_then(|arch| self.unwinder.unwind(binaries, space, arch, attr, &fields, &mut self.chain));
+        let unwound =
+            arch.and_then(|arch| self.workspace.unwinder.unwind(binaries, space, arch, attr, &fields, &mut self.chain));
         self.locate_chain(space, time);
 
         let sample = Sample {
             time: recorded_time,
             thread: self.thread(fields.pid, fields.tid, time),
             cpu: if attr.samples(sample::CPU) { fields.cpu } else { NO_CPU },
-            stack: self.stacks.intern(&self.locations, unwound.unwrap_or(given)),
+            stack: self.workspace.stacks.intern(&self.locations, unwound.unwrap_or(given)),
             weight: match (attr.samples(sample::PERIOD), attr.has(flag::FREQ)) {
                 (true, _) => fields.period as i64,
                 (false, false) => attr.sample_period.max(1) as i64,
@@ -151,17 +160,13 @@ impl<'p> Decoder<'_, 'p> {
             self.out.tracepoints.push(RawSample { time: sample.time, cpu: sample.cpu, data: fields.raw });
         }
         if fields.read.is_empty() {
-            let samples = self.out.samples.entry(event).or_default();
+            let Workspace { samples, unwinder, .. } = self.workspace;
             if unwound.is_some() {
                 let first = self.out.landmarks.len();
-                self.out.landmarks.extend(self.unwinder.landmarks(&fields));
-                self.out.unwound.push(Unwound {
-                    event,
-                    row: samples.len(),
-                    landmarks: first..self.out.landmarks.len(),
-                });
+                self.out.landmarks.extend(unwinder.landmarks(&fields));
+                self.out.unwound.push(Unwound { row: samples.len(), landmarks: first..self.out.landmarks.len() });
             }
-            samples.push(sample);
+            samples.push((event, sample));
             return Some(());
         }
         for ((total, id), member) in fields.counters(attr).zip(0..) {
@@ -204,7 +209,7 @@ impl<'p> Decoder<'_, 'p> {
             &chain[..chain.len() - shared],
             #[inline(always)]
             |module, address| {
-                locations.push(self.location_ids.intern(&mut self.out.locations, (module, address)));
+                locations.push(self.workspace.location_ids.intern((module, address)));
             },
         );
         locations.extend_from_slice(&previous.locations[previous.locations.len() - shared_locations..]);

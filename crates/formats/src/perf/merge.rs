@@ -49,23 +49,23 @@ impl<'a> Merger<'a> {
             ..sample
         };
         let mut frames = Vec::new();
-        for Unwound { event, row, landmarks } in part.unwound {
-            let Some(samples) = part.samples.get_mut(&event) else { continue };
-            let (stack, landmarks) = (samples.stack[row], &part.landmarks[landmarks]);
+        for Unwound { row, landmarks } in part.unwound {
+            let sample = &mut part.samples[row].1;
+            let (stack, landmarks) = (sample.stack, &part.landmarks[landmarks]);
             let Some(kernel_frames) = part.stacks[stack].len().checked_sub(landmarks.len()) else { continue };
             let (kernel, user) = part.stacks[stack].split_at(kernel_frames);
             frames.clear();
             frames.extend(user.iter().map(|&location| locations[location]));
-            if joiner.add(thread(samples.thread[row]).0.into(), landmarks, &mut frames, part.stacks.end(stack))
+            if joiner.add(thread(sample.thread).0.into(), landmarks, &mut frames, part.stacks.end(stack))
                 == StackEnd::Joined
             {
                 let whole = kernel.iter().map(|&location| locations[location]).chain(frames.iter().copied());
-                samples.stack[row] =
+                sample.stack =
                     StackId::from_index(profile.add_stack(strings, whole, StackEnd::Joined).index() - first_stack);
             }
         }
-        for (event, samples) in part.samples {
-            profile.events[event].samples.extend(samples.iter().map(renumber));
+        for (event, sample) in part.samples {
+            profile.events[event].samples.push(renumber(sample));
         }
         readings.extend(
             part.readings.into_iter().map(|reading| CounterReading { sample: renumber(reading.sample), ..reading }),

@@ -1,11 +1,9 @@
 //! The steps from a perf.data file to a recording: index, replay, decode in parallel, merge, name.
 
-use proftrace_model::{Event, Format, Recording, Unit};
+use proftrace_model::{Event, Format, PerThread, Recording, Unit, map_in_order};
 use proftrace_symbols::{Binaries, SearchOptions, SymbolTable};
-use rayon::prelude::*;
 
 use super::abi::{feature, flag, sample};
-use super::chain::ChainUnwinder;
 use super::decode::{Context, decode};
 use super::embedded::Embedded;
 use super::file::PerfFile;
@@ -63,24 +61,21 @@ pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
     Ok(recording)
 }
 
-/// Decodes a few parts in parallel while it merges those before them, and returns the tracepoint samples.
+/// Decodes and merges the parts, and returns the tracepoint samples.
 fn add_samples<'a>(
     input: &Input,
     context: &Context<'_>,
     parts: &'a [Part<'a>],
     recording: &mut Recording,
 ) -> Vec<RawSample<'a>> {
-    let decode_part = |unwinder: &mut ChainUnwinder, part: &'a Part<'a>| {
-        let decoded = decode(context, unwinder, part);
+    let workspaces = PerThread::default();
+    let decode_part = |part: &'a Part<'a>| {
+        let decoded = workspaces.with(|workspace| decode(context, workspace, part));
         input.release(&part.bytes);
         decoded
     };
     let mut merger = Merger::new(recording);
-    let mut decoded = Vec::new();
-    for wave in parts.chunks(8 * rayon::current_num_threads()).chain([&[][..]]) {
-        let merge = || decoded.into_iter().for_each(|part| merger.add(recording, part));
-        ((), decoded) = rayon::join(merge, || wave.par_iter().map_init(ChainUnwinder::default, decode_part).collect());
-    }
+    map_in_order(parts, decode_part, |part| merger.add(recording, part));
     merger.finish(&mut recording.profile)
 }
 

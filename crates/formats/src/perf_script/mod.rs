@@ -10,8 +10,7 @@ mod scan;
 
 use std::sync::OnceLock;
 
-use proftrace_model::Recording;
-use rayon::prelude::*;
+use proftrace_model::{Recording, map_in_order};
 
 use crate::text::{MAX_CHATTER_LINES, whole_lines};
 use crate::{Input, ReadOptions, Result, decode_text};
@@ -37,12 +36,11 @@ pub fn read(input: &Input, _options: &ReadOptions) -> Result<Recording> {
     let whole = encoding_rs::Encoding::for_bom(input).map(|_| decode_text(input));
     let bytes = whole.as_ref().map_or(&**input, |text| text.as_bytes());
     let parts: Vec<_> = scan::split(bytes).into_iter().map(|part| (part, OnceLock::new())).collect();
-    let (mut merger, mut scanned) = (merge::Merger::new(), Vec::new());
-    // Each round merges what the round before it scanned, so one more round ends the work.
-    for round in parts.chunks(2 * rayon::current_num_threads()).chain([&[][..]]) {
-        let merge = || scanned.into_iter().for_each(|part| merger.add_part(part));
-        let scans = round.par_iter().map(|(part, text)| scan::Part::scan(text.get_or_init(|| decode_text(part))));
-        ((), scanned) = rayon::join(merge, || scans.collect());
-    }
+    let mut merger = merge::Merger::new();
+    map_in_order(
+        &parts,
+        |(part, text)| scan::Part::scan(text.get_or_init(|| decode_text(part))),
+        |part| merger.add_part(part),
+    );
     Ok(merger.recording)
 }

@@ -48,7 +48,9 @@ enum Action {
     Begin(SliceId),
     Instant(SliceId),
     Complete(SliceId),
-    End(StringId, ArgSetId),
+    End,
+    /// Has an index into [`Pending::end_labels`], which keeps all marks small.
+    LabelledEnd(u32),
     Abandon,
 }
 
@@ -63,6 +65,7 @@ struct Mark {
 pub(super) struct Pending {
     /// For each track, in the order of the file.
     marks: Vec<Vec<Mark>>,
+    end_labels: Vec<(StringId, ArgSetId)>,
     flows: Vec<(u64, Nanos, FlowAnchor, FlowStep)>,
 }
 
@@ -70,13 +73,19 @@ pub(super) struct Pending {
 /// Begins and ends at one instant keep the order of the calls. Of two complete slices that start together, the longer
 /// is the parent.
 impl Trace {
+    #[inline]
     pub fn begin(&mut self, track: TrackId, time: Nanos, label: SliceLabel) -> SliceId {
         self.add_slice(track, time, UNFINISHED, label, Action::Begin)
     }
 
     /// Ends the innermost open slice, or the innermost called `name` if there is one. The slice gains `args`.
+    #[inline]
     pub fn end(&mut self, track: TrackId, time: Nanos, name: StringId, args: ArgSetId) {
-        self.mark(track, time, Action::End(name, args));
+        if name.is_empty() && args == ArgSetId::EMPTY {
+            return self.mark(track, time, Action::End);
+        }
+        self.mark(track, time, Action::LabelledEnd(self.pending.end_labels.len() as u32));
+        self.pending.end_labels.push((name, args));
     }
 
     /// A negative duration means that the slice is unfinished.
@@ -98,6 +107,7 @@ impl Trace {
         self.pending.flows.push((id, time, anchor, step));
     }
 
+    #[inline]
     fn add_slice(
         &mut self,
         track: TrackId,
@@ -112,6 +122,7 @@ impl Trace {
         id
     }
 
+    #[inline]
     fn mark(&mut self, track: TrackId, time: Nanos, action: Action) {
         let marks = &mut self.pending.marks;
         if marks.len() <= track.index() {
@@ -121,13 +132,15 @@ impl Trace {
     }
 
     pub(super) fn build_slices(&mut self, problems: &mut Problems) {
-        let Pending { mut marks, flows } = std::mem::take(&mut self.pending);
-        marks.par_iter_mut().for_each(|marks| marks.sort_by_key(|mark| mark.time));
+        let Pending { mut marks, end_labels, flows } = std::mem::take(&mut self.pending);
+        let unsorted = marks.par_iter_mut().filter(|marks| !marks.is_sorted_by_key(|mark| mark.time));
+        unsorted.for_each(|marks| marks.sort_by_key(|mark| mark.time));
+        self.slice_order.reserve_exact(self.slices.len());
         let mut ends = vec![Nanos::MAX; self.slices.len()];
         let mut stray_ends = 0;
         for marks in marks {
             let first = self.slice_order.len();
-            stray_ends += self.pair(&marks, &mut ends);
+            stray_ends += self.pair(&marks, &end_labels, &mut ends);
             if marks.iter().any(|mark| matches!(mark.action, Action::Complete(_))) {
                 self.nest_by_time(first, &mut ends);
             }
@@ -141,7 +154,7 @@ impl Trace {
     }
 
     /// Pairs one track's begins and ends, and nests by them alone. Returns how many ends had no begin.
-    fn pair(&mut self, marks: &[Mark], ends: &mut [Nanos]) -> u64 {
+    fn pair(&mut self, marks: &[Mark], end_labels: &[(StringId, ArgSetId)], ends: &mut [Nanos]) -> u64 {
         let mut open: Vec<SliceId> = Vec::new();
         let mut stray_ends = 0;
         for &Mark { time, action } in marks {
@@ -155,8 +168,12 @@ impl Trace {
                         duration => ends[slice.index()] = time.saturating_add(duration),
                     }
                 }
-                Action::End(..) if open.is_empty() => stray_ends += 1,
-                Action::End(name, args) => {
+                Action::End | Action::LabelledEnd(_) if open.is_empty() => stray_ends += 1,
+                Action::End | Action::LabelledEnd(_) => {
+                    let (name, args) = match action {
+                        Action::LabelledEnd(label) => end_labels[label as usize],
+                        _ => Default::default(),
+                    };
                     let searched = open.iter().rev().take(if name.is_empty() { 0 } else { SEARCH_DEPTH });
                     let skipped = searched.into_iter().position(|slice| self.slices.name[slice.index()] == name);
                     let row = open.remove(open.len() - 1 - skipped.unwrap_or(0)).index();

@@ -1,5 +1,7 @@
 //! The tables of a timeline. Large ones are stored as columns, under the field names of their row type.
 
+use rayon::prelude::*;
+
 use super::{ArgSetId, TaskState, TrackId, Value};
 use crate::{Nanos, StringId, ThreadId, define_id};
 
@@ -91,10 +93,17 @@ impl Counters {
     pub(super) fn sort_by_time(&mut self) {
         if !self.time.is_sorted() {
             let mut rows: Vec<u32> = (0..self.len() as u32).collect();
-            rows.sort_by_key(|&row| self.time[row as usize]);
-            *self = rows.into_iter().map(|row| self.get(row as usize)).collect();
+            rows.par_sort_by_key(|&row| self.time[row as usize]);
+            // One column at a time, so that each can take the memory of the one before.
+            reorder(&mut self.value, &rows);
+            reorder(&mut self.time, &rows);
+            reorder(&mut self.track, &rows);
         }
     }
+}
+
+fn reorder<T: Copy + Send + Sync>(column: &mut Vec<T>, rows: &[u32]) {
+    *column = rows.par_iter().map(|&row| column[row as usize]).collect();
 }
 
 columns! {

@@ -11,15 +11,15 @@ use crate::flame_graph::{lay_out, write_svg};
 const LEGEND: &str = "Red grew, blue shrank, grey is within noise. Each stack is as wide as on its larger side, so removed code shows too.";
 
 pub fn write_flame_graph(report: &DiffReport<'_>, profile: &ProfileDifference, out: &mut dyn Write) -> io::Result<()> {
-    let nodes = &profile.paths.nodes;
-    let own = nodes.iter().map(|node| node.own.before.max(node.own.after));
+    let paths = &profile.paths;
+    let own = paths.nodes.ids().map(|id| paths.own_means(id)).map(|[before, after]| before.max(after));
     let bars = lay_out(
         own,
-        |id| &profile.paths.children[id],
+        |id| &paths.children[id],
         |id, bar| {
-            bar.name = if id == NodeId::ROOT { "all" } else { &profile.paths.names[nodes[id].name] }.to_owned();
-            bar.detail = sentence(nodes[id].total, &profile.unit);
-            bar.color = color(nodes[id].total);
+            bar.name = if id == NodeId::ROOT { "all" } else { &paths.names[paths.nodes[id].name] }.to_owned();
+            bar.detail = sentence(paths.total(id), &profile.unit);
+            bar.color = color(paths.total(id));
         },
     );
     let title = format!("{} → {}", report.names[0], report.names[1]);

@@ -10,8 +10,8 @@ pub fn figures(change: Change) -> Figures {
 }
 
 /// That of the larger side, so that removed code shows too.
-fn width(change: Change) -> f64 {
-    change.before.abs().max(change.after.abs())
+fn width([before, after]: [f64; 2]) -> f64 {
+    before.abs().max(after.abs())
 }
 
 impl Tree for Paths {
@@ -32,11 +32,11 @@ impl Tree for Paths {
     }
 
     fn own_width(&self, node: NodeId) -> f64 {
-        width(self.nodes[node].own)
+        width(self.own_means(node))
     }
 
     fn figures(&self, node: NodeId) -> (&str, Figures) {
-        ("", figures(self.nodes[node].total))
+        ("", figures(self.total(node)))
     }
 }
 
@@ -61,7 +61,8 @@ impl Tree for Inverted<'_> {
     }
 
     fn own_width(&self, node: NodeId) -> f64 {
-        width(self.1.own(node))
+        let own = self.1.own(node);
+        width([own.before, own.after])
     }
 
     fn figures(&self, node: NodeId) -> (&str, Figures) {
