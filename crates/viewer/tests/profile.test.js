@@ -15,6 +15,7 @@ async function exploreFolded(session, page) {
     await session.text("#calls"),
     /render.*Total 350.*Callers main 100\.0% Callees paint 57\.1% lex 42\.9%/i,
   );
+  assert.deepEqual(await session.saved("focus"), ["main", "render"]);
   await page.reload();
   assert.match(await session.tooltipAt(session.frame(0.9, 3)), /^lex Total 150/);
   await page.goBack();

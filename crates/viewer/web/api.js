@@ -71,6 +71,9 @@ const stored = storedList && new Map(storedList.map(([question, answer]) => [key
 
 export const isExported = stored !== null;
 let pending = 0;
+/** Showing that the page waits costs a frame, so a quick answer comes without it. */
+const QUICK_MS = 250;
+let slowness = 0;
 
 /** @type {(() => void)[]} */
 const waitingForCalm = [];
@@ -88,7 +91,14 @@ export async function calm() {
 function countPending(change) {
   pending += change;
   document.body.ariaBusy = String(pending > 0);
-  if (pending === 0) for (const resolve of waitingForCalm.splice(0)) resolve();
+  if (pending > 0) {
+    slowness ||= setTimeout(() => document.body.classList.add("waiting"), QUICK_MS);
+    return;
+  }
+  clearTimeout(slowness);
+  slowness = 0;
+  document.body.classList.remove("waiting");
+  for (const resolve of waitingForCalm.splice(0)) resolve();
 }
 
 /** @param {{ask: string}} question @returns {Promise<unknown>} */

@@ -104,10 +104,10 @@ export function startCalls(overview) {
     (text) => fill(chosen, make("h3", {}, state.function), make("p", {}, quiet(text)), close()),
   );
   watch(["tab", "function", ...SCOPE_KEYS], async () => {
+    // Finding callers takes a pass over all stacks, which must not hold up the zoom that the same click asked for.
+    if (state.function && !byId("flame").hidden) await Promise.resolve().then(calm);
     [overall.hidden, chosen.hidden] = [state.function !== "", state.function === ""];
     if (panel.hidden) return;
-    // Finding callers takes a pass over all stacks, which must not hold up the zoom that the same click asked for.
-    if (state.function && state.tab === "flame") await Promise.resolve().then(calm);
     if (state.function) requestCalls({ scope: scope(), function: state.function });
     else if (!overview.compared) requestCostliest({ scope: scope(), search: "", limit: 2 * MOST_ROWS });
   });

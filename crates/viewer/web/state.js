@@ -32,7 +32,7 @@ const DEFAULTS = {
 /** @typedef {typeof DEFAULTS} State */
 /** @typedef {keyof State} Key */
 
-/** Browsers refuse a page that rewrites its address many times a second. */
+/** Browsers refuse a page that rewrites its address many times a second, and the work would hold up the picture. */
 const SAVE_DELAY_MS = 150;
 const KEYS = /** @type {Key[]} */ (Object.keys(DEFAULTS));
 /** @type {Key[]} */
@@ -102,10 +102,13 @@ export function update(changes) {
 export function go(changes) {
   const before = address();
   update(changes);
-  if (address() === before) return;
+  const after = address();
+  if (after === before) return;
   clearTimeout(saving);
-  if (before !== (location.hash || "#")) history.replaceState(null, "", before);
-  history.pushState(null, "", address());
+  setTimeout(() => {
+    if (before !== (location.hash || "#")) history.replaceState(null, "", before);
+    history.pushState(null, "", after);
+  }, SAVE_DELAY_MS);
 }
 
 /** @returns {Scope} */

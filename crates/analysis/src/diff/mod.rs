@@ -92,7 +92,8 @@ impl Comparison {
                 let [own, total] = [function.own, function.total].map(|change| change.difference().abs());
                 [if function.own.is_significant() { own } else { 0.0 }, total]
             };
-            functions.sort_by(|a, b| size(b).partial_cmp(&size(a)).unwrap_or(std::cmp::Ordering::Equal));
+            let larger_first = |a: &_, b: &_| size(b).partial_cmp(&size(a)).unwrap_or(std::cmp::Ordering::Equal);
+            functions.sort_by(|a, b| larger_first(a, b).then_with(|| a.name.cmp(&b.name)));
             ProfileDifference { unit, paths, functions }
         });
         let [slices, thread_states] = [self.slices, self.thread_states].map(|table| {
