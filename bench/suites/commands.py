@@ -5,13 +5,17 @@ from harness import Bench, Command
 from suites.profile_formats import short_go_build
 from suites.profiles import cpython_profile
 
+COLLAPSE = ["sh", "-c", 'perf script --no-inline -i "$0" | inferno-collapse-perf']
+SAMPLY = ["samply", "import", "--save-only", "-o", "samply.json"]
+
 
 def main(bench: Bench) -> None:
     go, cpython, function = short_go_build(bench), cpython_profile(bench), "_PyEval_EvalFrameDefault"
     report: Command = ["perf", "report", "--stdio", "--no-inline", "-i", go]
-    collapse: Command = ["sh", "-c", 'perf script --no-inline -i "$0" | inferno-collapse-perf', go]
-    samply: Command = ["samply", "import", "--save-only", "-o", "samply.json", go]
+    collapse: Command = [*COLLAPSE, go]
+    samply: Command = [*SAMPLY, go]
     races: list[tuple[Command, str, Command]] = [
+        (["info", go], "perf report", [*report, "--no-children", "-g", "none", "--sort", "dso"]),
         (["report", "--by", "module", go], "perf report", [*report, "--no-children", "-g", "none", "--sort", "dso"]),
         (["report", "--tree", go], "perf report", [*report, "--children", "-g", "caller"]),
         (["report", "--inverted", go], "perf report", [*report, "--no-children", "-g", "callee"]),

@@ -84,13 +84,16 @@ def recording(bench: Bench, folder: Path) -> None:
 
     fast = ["-F", "10000", "--call-graph", "dwarf,8192"]
     under_ours, under_perf, lost = [], [], 0
-    for _ in range(bench.runs):
-        under_ours.append(float(run([bench.proftrace, "record", "-q", *fast, "-o", ours, *python_work(40)])))
-        under_perf.append(float(run([*PERF_RECORD, *fast, "-o", theirs, *python_work(40)])))
+    # The machine drifts within seconds, so many short pairs tell more than a few long ones.
+    for _ in range(10 * bench.runs):
+        under_ours.append(float(run([bench.proftrace, "record", "-q", *fast, "-o", ours, *python_work(10)])))
+        under_perf.append(float(run([*PERF_RECORD, *fast, "-o", theirs, *python_work(10)])))
         lost += info(bench, ours)[1]
-    mine, peer = min(under_ours), min(under_perf)
-    work = f"a program's run time at 10 kHz ({lost} samples lost)"
-    bench.judge(work, f"{mine:.3f} s", f"under perf: {peer:.3f} s", mine / peer, most=1)
+        for path in [ours, theirs]:
+            path.unlink()
+    run([bench.proftrace, "record", "-q", *fast, "-o", ours, *python_work(10**6, 5)])
+    lost += info(bench, ours)[1]
+    bench.judge_slowdown("a program's run time at 10 kHz", under_ours, under_perf, f"{lost} samples lost")
     if lost:
         bench.missed.append("no lost samples at 10 kHz")
 

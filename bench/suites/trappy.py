@@ -30,24 +30,38 @@ def environment(bench: Bench, name: str) -> Path:
     return bench.input(name, make) / "bin/python"
 
 
-def main(bench: Bench) -> None:
+def environments(bench: Bench) -> tuple[Path, Path]:
+    """Return a Python with this checkout's package, and one with TRAPpy."""
     ours, theirs = environment(bench, "proftrace-python"), environment(bench, "trappy-python")
     run([theirs, "-m", "pip", "install", "-r", TRAPPY_REQUIREMENTS])
     # This builds in the checkout's target folder, and so shares the libraries of the release binary.
-    run([ours, "-m", "pip", "install", ROOT])
+    run([ours, "-m", "pip", "install", f"{ROOT}[batch,plot,polars]"])
+    return ours, theirs
+
+
+def switches_trace(bench: Bench, switches: int) -> Path:
+    return bench.input(f"switches-{switches}.txt", lambda path: write_trace(path, switches))
+
+
+def read_frames(python: Path, imports: str, trace: Path) -> tuple[float, int]:
+    seconds, rows = run([python, "-I", "-c", PROGRAM.format(imports=imports), trace]).split()
+    return float(seconds), int(rows)
+
+
+def main(bench: Bench) -> None:
+    ours, theirs = environments(bench)
     for switches in SWITCHES:
-        race(bench, ours, theirs, switches)
+        race(bench, ours, theirs, switches_trace(bench, switches))
 
 
-def race(bench: Bench, ours: Path, theirs: Path, switches: int) -> None:
-    trace = bench.input(f"switches-{switches}.txt", lambda path: write_trace(path, switches))
+def race(bench: Bench, ours: Path, theirs: Path, trace: Path) -> None:
     programs = {ours: "from proftrace import trappy", theirs: "import trappy"}
     seconds: dict[Path, list[float]] = {ours: [], theirs: []}
     row_counts = set()
     for _ in range(bench.runs):
         for python, imports in programs.items():
-            taken, rows = run([python, "-I", "-c", PROGRAM.format(imports=imports), trace]).split()
-            seconds[python].append(float(taken))
+            taken, rows = read_frames(python, imports, trace)
+            seconds[python].append(taken)
             row_counts.add(rows)
     if len(row_counts) > 1:
         sys.exit(f"the frames of {trace} differ in their number of rows: {row_counts}")

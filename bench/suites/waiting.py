@@ -22,12 +22,11 @@ def main(bench: Bench) -> None:
         # perf mounts tracefs where it finds none, which must not outlive it.
         perf: list[str | Path] = ["unshare", "--mount", *PERF_RECORD, *SAME_EVENTS, "--call-graph", "dwarf"]
         alone, under_ours, under_perf, lost = [], [], [], 0
-        for _ in range(bench.runs):
+        for _ in range(2 * bench.runs):
             alone.append(float(run(program)))
             under_ours.append(float(run([bench.proftrace, "record", "--wall", "-q", "-o", ours, *program])))
             under_perf.append(float(run([*perf, "-o", theirs, *program])))
             lost += info(bench, ours)[1]
         peer_lost = info(bench, theirs)[1]
-    mine, peer = min(under_ours), min(under_perf)
     work = f"a program of {min(alone):.2f} s with {SWITCHES / min(alone):,.0f} switches a second, under `--wall`"
-    bench.judge(work, f"{mine:.2f} s, {lost:,} lost", f"perf: {peer:.2f} s, {peer_lost:,} lost", mine / peer, most=1)
+    bench.judge_slowdown(work, under_ours, under_perf, f"{lost:,} lost, and {peer_lost:,} in perf's last run")

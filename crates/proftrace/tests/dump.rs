@@ -102,6 +102,19 @@ fn every_form_of_a_file_has_the_same_records() {
 }
 
 #[test]
+fn stats_count_records_and_tell_of_damage_once() {
+    let counts = "\nrecords: 5\n  comm (type 3): 1\n  sample (type 9): 2\n  mmap2 (type 10): 2\nsamples by event:\n";
+    let text = dump(hiperf(false).compressed(81).as_file(), &["--stats"]);
+    assert!(text.starts_with(counts) && text.ends_with(": 2\n"), "{text}");
+    let (scratch, mut cut) = (Scratch::new(), hiperf(false).as_pipe());
+    cut.truncate(cut.len() - 3);
+    scratch.write("perf.data", cut);
+    let told = |flags: &[&str]| scratch.command(PROFTRACE).arg("dump").args(flags).output().unwrap().stderr;
+    assert!(!told(&["-d"]).is_empty());
+    assert_eq!([told(&["--stats"]), told(&["--stats", "-d"])], [told(&["-d"]), told(&["-d"])]);
+}
+
+#[test]
 fn a_mapping_applies_by_its_time_and_not_by_its_place() {
     let mut file = PerfFile::new(false);
     file.mmap(100, 1, 0x1000, "/nowhere/old").sample(APP, 10, 1, &[0x1004]).sample(APP, 30, 1, &[0x1004]);
@@ -269,6 +282,9 @@ fn record_counts_and_addresses_agree_with_perf() {
         .collect();
     assert_eq!(theirs.remove("TOTAL"), Some(records.len()));
     assert_eq!(ours, theirs);
+    let counts = &entries(&scratch.run(&["dump", "--stats", "--json"]), "counts")[0];
+    let row = |row: &Value| (row["record"].as_str().unwrap().to_uppercase(), row["count"].as_u64().unwrap() as usize);
+    assert_eq!(counts["types"].as_array().unwrap().iter().map(row).collect::<BTreeMap<_, _>>(), theirs);
 
     let in_split = |frame: &&Value| {
         frame["file"].as_str().is_some_and(|file| file.ends_with("/split")) && frame["name"] == "heavy"

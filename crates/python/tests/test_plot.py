@@ -68,3 +68,15 @@ def test_the_legend_of_a_phones_many_frequencies_stays_inside_the_figure():
     box = axes.get_legend().get_window_extent()
     assert len(legend(axes)) == 40
     assert all(axes.figure.bbox.contains(*corner) for corner in box.corners())
+
+
+def test_many_runs_show_as_shares_of_the_time():
+    switch = "x-{0} [001] .... {2:.6f}: sched_switch: prev_comm=t{0} prev_pid={0} prev_prio=120 prev_state=S ==> "
+    switch += "next_comm=t{1} next_pid={1} next_prio=120\n"
+    # Of each millisecond, task 1 runs a half, task 2 a quarter, and the CPU idles for the rest.
+    turns = [(0, 1, 0), (1, 2, 0.5), (2, 0, 0.75)]
+    lines = [switch.format(old, new, 1 + (ms + part) / 1000) for ms in range(6000) for old, new, part in turns]
+    axes = plot.tasks(proftrace.open("".join(lines).encode()))
+    assert legend(axes) == ["t1 (1)", "t2 (2)"]
+    boxes = [bars.get_paths()[0].get_extents() for bars in axes.collections]
+    assert [(box.y0, box.y1) for box in boxes] == [pytest.approx(it, abs=0.03) for it in [(1.0, 1.4), (0.8, 1.0)]]

@@ -1,6 +1,7 @@
 //! Cuts a trace into packets, and takes compressed packets out of their wrappers.
 
 use std::io::Read;
+use std::ops::Range;
 
 use proftrace_model::Problems;
 use rayon::prelude::*;
@@ -16,6 +17,8 @@ const PACKET_TAG: u8 = 0x0a;
 
 /// Ends a packet that the tracing service writes now and then, so that a reader can find its way after damage.
 const SYNC_MARKER: &[u8] = b"\x82\x47\x7a\x76\xb2\x8d\x42\xba\x81\xdc\x33\x32\x6d\x57\xa0\x79";
+
+const PART_BYTES: usize = 256 << 10;
 
 /// How many compressed packets, of about 500 KB each, are inflated side by side.
 const BATCH: usize = 16;
@@ -76,12 +79,25 @@ pub fn offset_in(file: &[u8], part: &[u8]) -> usize {
     part.as_ptr().addr() - file.as_ptr().addr()
 }
 
-/// Calls `visit` with each sound packet, and counts what lies between them.
+/// Cuts a trace between packets. From the first thing that is no packet on, the rest is one part.
+pub fn split(file: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let mut start = 0;
+    std::iter::from_fn(move || {
+        let (mut fields, mut end) = (Fields::new(&file[start..]), start);
+        while end - start < PART_BYTES && end < file.len() {
+            let is_packet = matches!(fields.next(), Some((trace::PACKET, Value::Bytes(_))));
+            end = file.len() - if is_packet { fields.rest().len() } else { 0 };
+        }
+        Some(std::mem::replace(&mut start, end)..end).filter(|part| !part.is_empty())
+    })
+}
+
+/// Calls `visit` with each sound packet in a part of the file, and counts what lies between them.
 #[inline]
-pub fn for_each<'a>(file: &'a [u8], problems: &mut Problems, mut visit: impl FnMut(&Packet<'a>)) {
-    let mut rest = file;
+pub fn for_each<'a>(file: &'a [u8], part: Range<usize>, problems: &mut Problems, mut visit: impl FnMut(&Packet<'a>)) {
+    let mut rest = &file[part];
     while !rest.is_empty() {
-        let offset = file.len() - rest.len();
+        let offset = offset_in(file, rest);
         let mut fields = Fields::new(rest);
         if let Some((trace::PACKET, Value::Bytes(bytes))) = fields.next() {
             rest = fields.rest();
@@ -110,7 +126,7 @@ pub fn for_each<'a>(file: &'a [u8], problems: &mut Problems, mut visit: impl FnM
 pub fn expand(file: &Input, problems: &mut Problems) -> Result<Vec<u8>> {
     let limit = inflation_limit(file.stored_size());
     let mut packets = Vec::new();
-    for_each(file, problems, |packet| {
+    for_each(file, 0..file.len(), problems, |packet| {
         packets.push(if packet.is_compressed() { (packet.kind, packet.payload) } else { (0, packet.bytes) });
     });
     let mut expanded = Writer::default();
@@ -202,4 +218,24 @@ fn starts_like_packet(start: &[u8], length: u64) -> bool {
     let (Some(tag), Some(size)) = (read_varint(&mut rest), read_varint(&mut rest)) else { return false };
     let is_known = |kind| kind == packet::INTERNED_DATA || super::names::name("payload", kind).is_some();
     length >= LARGE && size <= length && tag & 7 == 2 && u32::try_from(tag >> 3).is_ok_and(is_known)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_parts_of_a_damaged_trace_hold_every_sound_packet() {
+        let mut trace = Writer::default();
+        for time in 0..200_000 {
+            if time == 150_000 {
+                trace.bytes.extend([0xff; 20].iter().chain(SYNC_MARKER));
+            }
+            trace.message(trace::PACKET, |fields| _ = fields.uint(packet::TIMESTAMP, time));
+        }
+        let (file, mut times, mut problems) = (&trace.bytes, Vec::new(), Problems::default());
+        split(file).for_each(|part| for_each(file, part, &mut problems, |packet| times.extend(packet.timestamp)));
+        assert!(split(file).count() > 2 && times.into_iter().eq(0..200_000));
+        assert!(problems.iter().map(|problem| problem.count).eq([36]));
+    }
 }

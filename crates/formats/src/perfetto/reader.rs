@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use hashbrown::HashMap;
 use proftrace_model::trace::{Owner, Track, TrackKind};
-use proftrace_model::{Nanos, Problems, Recording, StringId};
+use proftrace_model::{Nanos, Problems, Recording, StringId, map_in_order};
 use rustc_hash::FxBuildHasher;
 
 use super::clocks::{GlobalClocks, count_unconverted};
@@ -55,27 +55,45 @@ pub struct Survey<'a> {
 
 impl<'a> Survey<'a> {
     pub fn new(file: &'a [u8]) -> Self {
-        let (mut survey, mut problems) = (Self::default(), Problems::default());
-        let mut end = 0;
-        packets::for_each(file, &mut problems, |packet| {
-            let start = std::mem::replace(&mut end, packets::offset_in(file, packet.bytes) + packet.bytes.len());
-            let changes_state = packet.previous_dropped || packet.clears_state() || packet.defaults.is_set();
-            match survey.runs.last_mut() {
-                _ if packet.kind == packet::FTRACE_EVENTS && packet.machine == 0 && !changes_state => {}
-                Some(run) if run.end == start => run.end = end,
-                _ => survey.runs.push(start..end),
+        let mut survey = Self::default();
+        let sift = |part: Range<usize>| {
+            let (mut telling, mut count, mut problems) = (Vec::new(), 0, Problems::default());
+            let mut end = part.start;
+            packets::for_each(file, part, &mut problems, |packet| {
+                let start = std::mem::replace(&mut end, packets::offset_in(file, packet.bytes) + packet.bytes.len());
+                count += 1;
+                if packet.kind != packet::TRACK_EVENT || packet.previous_dropped || packet.clears_state() {
+                    telling.push((start..end, *packet));
+                }
+            });
+            (telling, count, problems)
+        };
+        let mut unread = 0;
+        map_in_order(packets::split(file), sift, |(telling, count, problems)| {
+            survey.packet_count += count;
+            survey.problems.merge(problems);
+            for (place, packet) in telling {
+                let changes_state = packet.previous_dropped || packet.clears_state() || packet.defaults.is_set();
+                if packet.kind == packet::FTRACE_EVENTS && packet.machine == 0 && !changes_state {
+                    survey.runs.extend(Some(unread..place.start).filter(|run| !run.is_empty()));
+                    unread = place.end;
+                }
+                survey.add(&packet);
             }
-            survey.packet_count += 1;
-            survey.has_compressed_packets |= packet.is_compressed();
-            match packet.kind {
-                _ if packet.machine != 0 => return,
-                packet::CLOCK_SNAPSHOT => survey.snapshots.push(packet.payload),
-                packet::TRACK_DESCRIPTOR => survey.descriptors.add(packet.payload),
-                _ => {}
-            }
-            survey.bundles.add(packet);
         });
-        Self { problems, ..survey }
+        survey.runs.push(unread..file.len());
+        survey
+    }
+
+    fn add(&mut self, packet: &Packet<'a>) {
+        self.has_compressed_packets |= packet.is_compressed();
+        match packet.kind {
+            _ if packet.machine != 0 => return,
+            packet::CLOCK_SNAPSHOT => self.snapshots.push(packet.payload),
+            packet::TRACK_DESCRIPTOR => self.descriptors.add(packet.payload),
+            _ => {}
+        }
+        self.bundles.add(packet);
     }
 }
 
@@ -94,7 +112,7 @@ pub fn read<'a>(
     let mut reader = Reader { clocks, track_events: TrackEvents::new(survey.descriptors), ..Reader::default() };
     let mut sequences: HashMap<u32, Sequence<'a>, FxBuildHasher> = HashMap::default();
     for run in survey.runs {
-        packets::for_each(&file[run], &mut Problems::default(), |packet| {
+        packets::for_each(file, run, &mut Problems::default(), |packet| {
             if packet.machine == 0 {
                 reader.read(packet, sequences.entry(packet.sequence).or_default(), recording);
             } else {

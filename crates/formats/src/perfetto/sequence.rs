@@ -6,12 +6,16 @@ use rustc_hash::FxHashMap;
 use super::clocks::SequenceClocks;
 use super::message::{Field, each, each_uint, field, pick};
 use super::packets::Packet;
-use super::schema::{defaults, entry, packet, track_event};
+use super::schema::{defaults, entry, interned, packet, track_event};
 use crate::protobuf::Fields;
 
 /// The entries of `InternedData`, by table and id.
 #[derive(Default)]
-pub struct Interned<'a>(FxHashMap<(u32, u64), Entry<'a>>);
+pub struct Interned<'a> {
+    entries: FxHashMap<(u32, u64), Entry<'a>>,
+    /// The rows of the first tables by id. Nearly every track event asks for these, and writers count ids up from 1.
+    rows: [Vec<Option<u32>>; interned::SOURCE_LOCATIONS as usize + 1],
+}
 
 struct Entry<'a> {
     message: &'a [u8],
@@ -23,12 +27,14 @@ impl<'a> Interned<'a> {
     pub fn add(&mut self, packet: &Packet<'a>) {
         for (table, value) in each(packet.bytes, packet::INTERNED_DATA).flat_map(Fields::new) {
             let message = value.bytes();
-            self.0.insert((table, field(message, entry::IID).uint()), Entry { message, row: None });
+            let iid = field(message, entry::IID).uint();
+            self.entries.insert((table, iid), Entry { message, row: None });
+            self.listed_row(table, iid).map(Option::take);
         }
     }
 
     pub fn message(&self, table: u32, iid: u64) -> Option<&'a [u8]> {
-        Some(self.0.get(&(table, iid))?.message)
+        Some(self.entries.get(&(table, iid))?.message)
     }
 
     pub fn text(&self, table: u32, iid: u64) -> Option<&'a [u8]> {
@@ -36,12 +42,31 @@ impl<'a> Interned<'a> {
     }
 
     /// Turns an entry into a row of the caller's, once.
-    #[inline]
+    #[inline(always)]
     pub fn row(&mut self, table: u32, iid: u64, make: impl FnOnce(&mut Self, &'a [u8]) -> Option<u32>) -> Option<u32> {
-        let &Entry { message, row } = self.0.get(&(table, iid))?;
+        self.listed_row(table, iid).and_then(|row| *row).or_else(|| self.look_up_row(table, iid, make))
+    }
+
+    #[inline(always)]
+    fn listed_row(&mut self, table: u32, iid: u64) -> Option<&mut Option<u32>> {
+        self.rows.get_mut(table as usize)?.get_mut(usize::try_from(iid).ok()?)
+    }
+
+    #[inline(never)]
+    fn look_up_row(
+        &mut self,
+        table: u32,
+        iid: u64,
+        make: impl FnOnce(&mut Self, &'a [u8]) -> Option<u32>,
+    ) -> Option<u32> {
+        let &Entry { message, row } = self.entries.get(&(table, iid))?;
         row.or_else(|| {
             let row = make(self, message)?;
-            self.0.insert((table, iid), Entry { message, row: Some(row) });
+            self.entries.insert((table, iid), Entry { message, row: Some(row) });
+            if let Some(rows) = self.rows.get_mut(table as usize).filter(|_| iid <= self.entries.len() as u64) {
+                rows.resize(rows.len().max(iid as usize + 1), None);
+                rows[iid as usize] = Some(row);
+            }
             Some(row)
         })
     }

@@ -1,8 +1,7 @@
 //! Reads the pieces of a kernel trace in parallel, and joins them in order.
 
 use proftrace_model::trace::{KernelEvents, KernelPart};
-use proftrace_model::{Gap, Nanos, Problems, Recording, StringId, Strings};
-use rayon::prelude::*;
+use proftrace_model::{Gap, Nanos, Problems, Recording, StringId, Strings, map_in_order};
 use rustc_hash::FxHashMap;
 
 /// A place at which the kernel says that it dropped events.
@@ -41,23 +40,16 @@ impl<'a> Interner<'a> {
     }
 }
 
-/// Adds the events of every piece to the recording, with the gaps that their losses leave. Only a few pieces are held
-/// at a time, and each batch is appended while the next is read.
+/// Adds the events of every piece to the recording, with the gaps that their losses leave.
 pub fn read_parts<Piece: Sync>(recording: &mut Recording, pieces: &[Piece], read: impl Fn(&Piece) -> Part + Sync) {
     let Recording { trace, strings, problems, .. } = recording;
-    let (mut ready, mut losses) = (Vec::<Part>::new(), Vec::new());
-    for batch in pieces.chunks(4 * rayon::current_num_threads()).chain([&[][..]]) {
-        let append = || {
-            let mut before = trace.kernel.order.len();
-            trace.kernel.append(ready.iter().map(|part| &part.kernel), strings);
-            for part in ready {
-                losses.extend(part.losses.iter().map(|&loss| Loss { position: before + loss.position, ..loss }));
-                before += part.kernel.events.order.len();
-                problems.merge(part.problems);
-            }
-        };
-        ready = rayon::join(append, || batch.par_iter().with_max_len(1).map(&read).collect()).1;
-    }
+    let mut losses = Vec::new();
+    map_in_order(pieces, read, |part| {
+        let before = trace.kernel.order.len();
+        trace.kernel.append(&part.kernel, strings);
+        losses.extend(part.losses.iter().map(|&loss| Loss { position: before + loss.position, ..loss }));
+        problems.merge(part.problems);
+    });
     add_gaps(&trace.kernel, &losses, problems);
 }
 

@@ -102,6 +102,16 @@ impl Column {
         self.set_any(row, value);
     }
 
+    pub(super) fn retain(&mut self, is_kept: &[bool]) {
+        match self {
+            Self::I32(values) => retain_rows(values, is_kept),
+            Self::I64(values) => retain_rows(values, is_kept),
+            Self::U64(values) => retain_rows(values, is_kept),
+            Self::Text(values) => retain_rows(values, is_kept),
+            Self::Mixed(values) => retain_rows(values, is_kept),
+        }
+    }
+
     /// Adds the values of a part that starts at `first_row`. `rename` gives the id that each of its strings has here.
     pub(super) fn append(&mut self, first_row: usize, part: &Self, rename: impl Fn(StringId) -> StringId) {
         let adjacent = self.len() == first_row;
@@ -119,6 +129,12 @@ impl Column {
             }
         }
     }
+}
+
+pub(super) fn retain_rows<T>(values: &mut Vec<T>, is_kept: &[bool]) {
+    let mut is_kept = is_kept.iter();
+    values.retain(|_| is_kept.next() == Some(&true));
+    values.shrink_to_fit();
 }
 
 #[cfg(test)]

@@ -2,7 +2,6 @@
 //!
 //! As rows they take seven times that, so a reader that is asked only for totals has them added up as they go by.
 
-use super::kernel::Piece;
 use super::roles::Task;
 use super::scheduler::{Replay, Step};
 use super::tracker::{Stored, Tracker};
@@ -172,7 +171,7 @@ impl KernelEvents {
         rows.fields = fields.into_iter().map(|(name, values)| Field { name: name.to_owned(), values }).collect();
         let kind = self.kind(name);
         let first_row = self.tables[kind].len();
-        self.tables[kind].append(&[Piece { table: &rows, first_row, strings: None }]);
+        self.tables[kind].append(&rows, |text| text);
         EventRef { kind, row: first_row as u32 }
     }
 }

@@ -6,8 +6,9 @@ use std::ops::Range;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+use super::column::retain_rows;
 use super::{Column, Value};
-use crate::{Id, Nanos, StringId, Strings, Table, ThreadId, covering, define_id};
+use crate::{Nanos, StringId, Strings, Table, ThreadId, covering, define_id};
 
 /// A thread or process number that the file does not give.
 pub const NO_TID: i32 = -1;
@@ -133,35 +134,41 @@ impl EventTable {
         self.flags.push(header.flags);
     }
 
-    pub(super) fn append(&mut self, pieces: &[Piece<'_>]) {
-        for field in pieces.iter().flat_map(|piece| &piece.table.fields) {
-            self.field(&field.name);
-        }
-        let mut fields = std::mem::take(&mut self.fields);
+    fn retain(&mut self, is_kept: &[bool]) {
+        let Self { name: _, time, cpu, tid, flags, thread, fields, subject, tgid, comm } = self;
+        let retain_headers = || {
+            retain_rows(time, is_kept);
+            retain_rows(cpu, is_kept);
+            retain_rows(flags, is_kept);
+            retain_rows(comm, is_kept);
+            [tid, tgid].into_iter().for_each(|column| retain_rows(column, is_kept));
+            [thread, subject].into_iter().for_each(|column| retain_rows(column, is_kept));
+        };
+        rayon::join(retain_headers, || fields.par_iter_mut().for_each(|field| field.values.retain(is_kept)));
+    }
+
+    /// `rename` gives the id that each of the rows' strings has here.
+    pub(super) fn append(&mut self, rows: &Self, rename: impl Fn(StringId) -> StringId + Sync) {
+        let first_row = self.len();
+        rows.fields.iter().for_each(|field| _ = self.field(&field.name));
         let append_field = |field: &mut Field| {
-            for piece in pieces {
-                if let Some(column) = piece.table.column(&field.name) {
-                    field.values.append(piece.first_row, column, |text| piece.string(text));
-                }
-            }
+            rows.column(&field.name).into_iter().for_each(|column| field.values.append(first_row, column, &rename));
         };
-        let append_header = |piece: &Piece<'_>| {
-            let Piece { table, first_row, .. } = *piece;
-            if !table.tgid.is_empty() {
+        let append_headers = || {
+            if !rows.tgid.is_empty() {
                 self.tgid.resize(first_row, NO_TID);
-                self.tgid.extend_from_slice(&table.tgid);
+                self.tgid.extend_from_slice(&rows.tgid);
             }
-            if !table.comm.is_empty() {
+            if !rows.comm.is_empty() {
                 self.comm.resize(first_row, StringId::EMPTY);
-                self.comm.extend(table.comm.iter().map(|&comm| piece.string(comm)));
+                self.comm.extend(rows.comm.iter().map(|&comm| rename(comm)));
             }
-            self.time.extend_from_slice(&table.time);
-            self.cpu.extend_from_slice(&table.cpu);
-            self.tid.extend_from_slice(&table.tid);
-            self.flags.extend_from_slice(&table.flags);
+            self.time.extend_from_slice(&rows.time);
+            self.cpu.extend_from_slice(&rows.cpu);
+            self.tid.extend_from_slice(&rows.tid);
+            self.flags.extend_from_slice(&rows.flags);
         };
-        rayon::join(|| pieces.iter().for_each(append_header), || fields.par_iter_mut().for_each(append_field));
-        self.fields = fields;
+        rayon::join(append_headers, || self.fields.par_iter_mut().for_each(append_field));
     }
 }
 
@@ -170,21 +177,6 @@ impl EventTable {
 pub struct KernelPart {
     pub events: KernelEvents,
     pub strings: Strings,
-}
-
-/// One part's rows on their way into a table.
-pub(super) struct Piece<'a> {
-    pub table: &'a EventTable,
-    pub first_row: usize,
-    /// The recording's id for each of the part's strings, if it has its own.
-    pub strings: Option<&'a [StringId]>,
-}
-
-impl Piece<'_> {
-    #[inline(always)]
-    fn string(&self, text: StringId) -> StringId {
-        self.strings.map_or(text, |strings| strings[text.index()])
-    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -244,32 +236,32 @@ impl KernelEvents {
         stored.into_iter().chain(self.unstored_span.clone()).reduce(covering)
     }
 
-    /// Adds parts in the order given. Pass a few megabytes at a time, so that no event is held twice for long.
-    pub fn append<'a>(&mut self, parts: impl IntoIterator<Item = &'a KernelPart>, strings: &mut Strings) {
-        let with_ids = |part: &'a KernelPart| (part, part.strings.iter().map(|text| strings.intern(text)).collect());
-        let parts: Vec<(_, Vec<StringId>)> = parts.into_iter().map(with_ids).collect();
-        let mut pieces: Vec<Vec<Piece<'_>>> = Vec::new();
-        let mut first_events = Vec::new();
-        for (part, strings) in &parts {
-            let place = |table| {
-                let kind = self.kind(&(table as &EventTable).name);
-                pieces.resize_with(self.tables.len(), Vec::new);
-                let earlier = pieces[kind.index()].last();
-                let first_row = earlier.map_or(self.tables[kind].len(), |piece| piece.first_row + piece.table.len());
-                pieces[kind.index()].push(Piece { table, first_row, strings: Some(strings) });
-                EventRef { kind, row: first_row as u32 }
-            };
-            first_events.push(part.events.tables.iter().map(place).collect::<Table<KindId, _>>());
-        }
-        let append_order = || {
-            for ((part, _), firsts) in parts.iter().zip(&first_events) {
-                let moved =
-                    |event: &EventRef| EventRef { row: firsts[event.kind].row + event.row, ..firsts[event.kind] };
-                self.order.extend(part.events.order.iter().map(moved));
-            }
+    pub fn append(&mut self, part: &KernelPart, strings: &mut Strings) {
+        let ids: Table<StringId, StringId> = part.strings.iter().map(|text| strings.intern(text)).collect();
+        let append_table = |rows: &EventTable| {
+            let kind = self.kind(&rows.name);
+            let first = EventRef { kind, row: self.tables[kind].len() as u32 };
+            self.tables[kind].append(rows, |text| ids[text]);
+            first
         };
-        let tables = self.tables.par_iter_mut().zip(&pieces).filter(|(_, pieces)| !pieces.is_empty());
-        rayon::join(append_order, || tables.for_each(|(table, pieces)| table.append(pieces)));
+        let firsts: Table<KindId, _> = part.events.tables.iter().map(append_table).collect();
+        let moved = |event: &EventRef| EventRef { row: firsts[event.kind].row + event.row, ..firsts[event.kind] };
+        self.order.extend(part.events.order.iter().map(moved));
+    }
+
+    /// Drops the events that are no longer in `order`.
+    pub(super) fn drop_unordered(&mut self) {
+        let mut is_kept: Table<KindId, _> = self.tables.iter().map(|table| vec![false; table.len()]).collect();
+        self.order.iter().for_each(|event| is_kept[event.kind][event.row as usize] = true);
+        let kept_before = |is_kept: &Vec<bool>| -> Vec<u32> {
+            is_kept.iter().scan(0, |count, &kept| Some(std::mem::replace(count, *count + u32::from(kept)))).collect()
+        };
+        let renumber = || {
+            let new_rows: Table<KindId, _> = is_kept.iter().map(kept_before).collect();
+            self.order.iter_mut().for_each(|event| event.row = new_rows[event.kind][event.row as usize]);
+        };
+        let tables = self.tables.par_iter_mut().zip(&*is_kept);
+        rayon::join(renumber, || tables.for_each(|(table, is_kept)| table.retain(is_kept)));
     }
 
     /// A copy of some events, none of them earlier than `start`.
@@ -307,7 +299,7 @@ mod tests {
             table.set(field, Value::Text(strings.intern(&index.to_string())));
         }
         let (mut events, mut strings) = (KernelEvents::default(), Strings::default());
-        parts.chunks(2).for_each(|wave| events.append(wave, &mut strings));
+        parts.iter().for_each(|part| events.append(part, &mut strings));
         events.sort();
         let index = |event: &EventRef| {
             let text = events.tables[event.kind].fields[0].values.get(event.row as usize).text().unwrap();

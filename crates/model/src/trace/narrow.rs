@@ -68,7 +68,8 @@ impl Trace {
         lead_in.sort_unstable();
         lead_in.dedup();
         self.lead_in = events.copy(lead_in.into_iter().map(|position| events.order[position]), window.start);
-        self.kernel = events.copy(events.order[first..end.max(first)].iter().copied().filter(is_selected), Nanos::MIN);
+        self.kernel.order = events.order[first..end.max(first)].iter().copied().filter(is_selected).collect();
+        self.kernel.drop_unordered();
         self.origins = <_>::default();
     }
 

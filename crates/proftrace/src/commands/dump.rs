@@ -28,6 +28,9 @@ pub struct Dump {
     /// Print the feature sections
     #[arg(short, long)]
     features: bool,
+    /// Count the records of each type, and the samples of each event
+    #[arg(long)]
+    stats: bool,
     /// A folder that holds the recorded binaries or their debug files (repeatable, or separated by commas)
     #[arg(long, value_name = "DIR", value_delimiter = ',')]
     sympath: Vec<PathBuf>,
@@ -89,9 +92,13 @@ impl Dump {
         } else {
             // The mapping outlives the name, so an interrupted dump leaves nothing behind.
             drop(spool);
-            let all = !(self.head || self.data || self.features);
-            let sections =
-                Sections { head: all || self.head, records: all || self.data, features: all || self.features };
+            let all = !(self.head || self.data || self.features || self.stats);
+            let sections = Sections {
+                head: all || self.head,
+                records: all || self.data,
+                features: all || self.features,
+                counts: self.stats,
+            };
             let dump = PerfDump::open(&input, sections)?;
             self.export.map(|sample| export(&dump, sample)).transpose()?;
             let options = ReadOptions { sympaths: self.sympath.clone(), ..ReadOptions::default() };

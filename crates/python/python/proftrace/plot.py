@@ -22,6 +22,8 @@ __all__ = ["frequency_residency", "idle_residency", "latencies", "latency", "res
 
 WIDTH = 10
 _NAMED_TASKS = 9
+_MOST_BARS = 10_000
+_STEPS = 1000
 _LEGEND_ROWS = 15
 _OTHER_COLOR = (0.8, 0.8, 0.8)
 _COUNTERS = {"frequency": "cpufreq", "idle": "cpuidle"}
@@ -106,22 +108,27 @@ def _counter(view: _View, name: str) -> pandas.DataFrame:
 
 
 def tasks(trace: Recording | FTrace, *, only: Sequence[Task] = (), axes: Axes | None = None) -> Axes:
-    """Plot which task runs on each CPU. The busiest have colors of their own."""
+    """Plot which task runs on each CPU. The busiest have colors of their own.
+
+    With over 10,000 runs, each thousandth of the time shows how the tasks shared it.
+    """
     view = _View.of(trace)
     sql = "select ts, dur, cpu, utid, tid, name from span_join(sched, shown) join thread using (utid) where not is_idle"
     runs = _of_tasks(view.query(sql, "scheduling events"), only)
     busiest = runs.groupby("utid")["dur"].sum().nlargest(_NAMED_TASKS).index
     colors: list[Any] = [colormaps["tab10"](index) for index in range(10) if index != 7]  # The eighth is grey.
     axes = _axes(axes, "seconds", "CPU")
+    runs = runs.assign(left=(runs["ts"] - view.origin) / 1e9, width=runs["dur"] / 1e9)
     groups = [runs[~runs["utid"].isin(busiest)], *(runs[runs["utid"] == utid] for utid in busiest)]
+    colored = [(rows, color) for rows, color in zip(groups, [_OTHER_COLOR, *colors], strict=False) if not rows.empty]
+    if len(runs) <= _MOST_BARS:
+        _draw_runs(axes, colored)
+    else:
+        _draw_shares(
+            axes, colored, numpy.linspace(runs["left"].min(), (runs["left"] + runs["width"]).max(), _STEPS + 1)
+        )
     handles = []
-    for rows, color in zip(groups, [_OTHER_COLOR, *colors], strict=False):
-        if rows.empty:
-            continue
-        left = (rows["ts"].to_numpy() - view.origin) / 1e9
-        right, cpu = left + rows["dur"].to_numpy() / 1e9, rows["cpu"].to_numpy()
-        corners: Any = numpy.array([[left, cpu - 0.4], [left, cpu + 0.4], [right, cpu + 0.4], [right, cpu - 0.4]])
-        axes.add_collection(PolyCollection(corners.transpose(2, 0, 1), facecolors=[color], linewidths=0))
+    for rows, color in colored:
         label = "others" if color is _OTHER_COLOR else f"{rows['name'].iloc[0]} ({rows['tid'].iloc[0]})"
         handles.append(Patch(color=color, label=label))
     axes.autoscale_view()
@@ -129,6 +136,32 @@ def tasks(trace: Recording | FTrace, *, only: Sequence[Task] = (), axes: Axes | 
     axes.invert_yaxis()
     _legend(axes, handles)
     return axes
+
+
+def _draw_runs(axes: Axes, colored: list[tuple[pandas.DataFrame, Any]]) -> None:
+    for rows, color in colored:
+        left, width, cpu = (rows[name].to_numpy() for name in ["left", "width", "cpu"])
+        right = left + width
+        corners: Any = numpy.array([[left, cpu - 0.4], [left, cpu + 0.4], [right, cpu + 0.4], [right, cpu - 0.4]])
+        axes.add_collection(PolyCollection(corners.transpose(2, 0, 1), facecolors=[color], linewidths=0))
+
+
+def _draw_shares(axes: Axes, colored: list[tuple[pandas.DataFrame, Any]], edges: Any) -> None:
+    """Stacks the share of each step that each color ran, up from the foot of its CPU's bar."""
+    tops: dict[Any, Any] = {}
+    for rows, color in colored:
+        outlines = []
+        for cpu, runs in rows[["cpu", "left", "width"]].sort_values("left", kind="stable").groupby("cpu"):
+            left, width = runs["left"].to_numpy(), runs["width"].to_numpy()
+            ran = width.cumsum()
+            ran_by_edge = numpy.interp(
+                edges, numpy.ravel([left, left + width], "F"), numpy.ravel([ran - width, ran], "F")
+            )
+            foot = tops.get(cpu, numpy.full(_STEPS, runs["cpu"].iloc[0] + 0.4))
+            tops[cpu] = foot - 0.8 * numpy.diff(ran_by_edge) / numpy.diff(edges)
+            across = edges.repeat(2)[1:-1]
+            outlines.append(numpy.c_[numpy.r_[across, across[::-1]], numpy.r_[tops[cpu], foot[::-1]].repeat(2)])
+        axes.add_collection(PolyCollection(outlines, facecolors=[color], linewidths=0, snap=False))
 
 
 def residency(trace: Recording | FTrace, of: str, *, active: bool = False) -> pandas.DataFrame:

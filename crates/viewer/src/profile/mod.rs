@@ -4,6 +4,7 @@ mod flame;
 mod source;
 mod sums;
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use proftrace_analysis::annotate::SourceSearch;
@@ -67,6 +68,7 @@ pub struct Task {
 
 /// Questions about one scope come together, and all wait for the first to add it up.
 type SharedSums = Arc<OnceLock<Arc<Sums>>>;
+type Window = Option<Range<Nanos>>;
 
 pub struct Profiles {
     recording: Arc<Recording>,
@@ -74,6 +76,8 @@ pub struct Profiles {
     sources: Option<SourceSearch>,
     /// The most recently used last.
     kept: Mutex<Vec<(Scope, SharedSums)>>,
+    /// The slices of the latest range as stacks, which serve for any process or thread.
+    slices: Mutex<Option<(Window, Arc<Recording>)>>,
 }
 
 impl Profiles {
@@ -93,7 +97,7 @@ impl Profiles {
         if has_slices && events.iter().all(|event| event.measure.is_some()) {
             events.push(EventChoice::new(SLICE_EVENT.to_owned(), &Unit::Nanoseconds, true));
         }
-        Self { recording, events, sources, kept: Mutex::default() }
+        Self { recording, events, sources, kept: Mutex::default(), slices: Mutex::default() }
     }
 
     pub fn events(&self) -> &[EventChoice] {
@@ -134,11 +138,20 @@ impl Profiles {
         match &event.measure {
             Some(measure) => Sums::new(self.recording.clone(), measure.clone(), &Selection { window, threads }),
             None => {
-                let recording = slices_as_stacks(&self.recording, &Selection { window, threads: None });
+                let recording = self.slices_in(window);
                 let measure = Measure { events: (0..recording.profile.events.len()).collect(), weight: Weight::Period };
-                Sums::new(Arc::new(recording), measure, &Selection { window: None, threads })
+                Sums::new(recording, measure, &Selection { window: None, threads })
             }
         }
+    }
+
+    fn slices_in(&self, window: Window) -> Arc<Recording> {
+        let latest = || self.slices.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = latest().clone().filter(|(known, _)| *known == window);
+        let (window, stacks) = known.unwrap_or_else(|| {
+            (window.clone(), Arc::new(slices_as_stacks(&self.recording, &Selection { window, threads: None })))
+        });
+        latest().insert((window, stacks)).1.clone()
     }
 
     pub fn tasks(&self, scope: Scope) -> Result<Tasks, String> {

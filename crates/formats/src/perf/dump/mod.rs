@@ -3,6 +3,7 @@
 //! [`PerfDump`] walks the records up to three times and keeps none of the samples: once for mappings and threads, once
 //! to learn which addresses need names, and once to print.
 
+mod counts;
 mod elf;
 mod features;
 mod frames;
@@ -43,6 +44,8 @@ pub struct Sections {
     pub head: bool,
     pub records: bool,
     pub features: bool,
+    /// How many records there are of each type.
+    pub counts: bool,
 }
 
 /// A file that `--export` writes.
@@ -57,6 +60,7 @@ pub struct PerfDump<'a> {
     file: PerfFile<'a>,
     /// The records that say what is mapped where, without any sample.
     index: Index<'a>,
+    is_indexed: bool,
     problems: Problems,
 }
 
@@ -70,13 +74,14 @@ impl<'a> PerfDump<'a> {
         let siblings = sibling_streams(input, &file, &mut recording)?;
         let streams = Streams { input, data: file.data, siblings, endian: file.endian };
         // Pipes and simpleperf keep part of their header among the records.
-        let index = if sections.records || file.header.is_pipe() || file.format() == Format::Simpleperf {
+        let is_indexed = sections.records || file.header.is_pipe() || file.format() == Format::Simpleperf;
+        let index = if is_indexed {
             frames::index_mappings(&streams, &mut file, &mut recording.problems)?
         } else {
             Index::default()
         };
         file.name_events();
-        Ok(Self { sections, streams, file, index, problems: recording.problems })
+        Ok(Self { sections, streams, file, index, is_indexed, problems: recording.problems })
     }
 
     /// Prints the sections, and returns what was wrong with the file.
@@ -90,6 +95,16 @@ impl<'a> PerfDump<'a> {
         }
         if self.sections.features {
             features::print(&mut out, &self.file);
+        }
+        if self.sections.counts {
+            // Indexing has told of any damage already.
+            let mut told = Problems::default();
+            counts::print(
+                &mut out,
+                &self.streams,
+                &self.file,
+                if self.is_indexed { &mut told } else { &mut problems },
+            )?;
         }
         out.flush(sink)?;
         Ok(problems)

@@ -7,9 +7,7 @@ mod texts;
 
 use std::collections::BTreeMap;
 
-use proftrace_model::trace::KernelPart;
-use proftrace_model::{Gap, Nanos, Recording};
-use rayon::prelude::*;
+use proftrace_model::{Gap, Nanos, Recording, map_in_order};
 use rustc_hash::FxHashMap;
 
 use self::bundle::{Decoder, Summary};
@@ -21,9 +19,9 @@ use super::schema::packet;
 use super::sequence::Interned;
 use crate::Input;
 
-/// About how many bytes one thread decodes at a time, and how many such parts are held before they are merged.
+/// About how many bytes one thread decodes at a time, and how many are read before their pages are given back.
 const PART_BYTES: usize = 256 << 10;
-const PARTS_PER_WAVE: usize = 16;
+const RELEASE_BYTES: usize = 4 << 20;
 
 struct Bundle<'a> {
     message: &'a [u8],
@@ -81,26 +79,22 @@ impl<'a> Bundles<'a> {
             size = if size >= PART_BYTES { 0 } else { size } + bundle.message.len() + 1;
             size >= PART_BYTES
         };
-        let parts: Vec<_> = self.bundles.split_inclusive(ends_part).collect();
-        let decode = |bundles: &&[Bundle<'a>]| {
+        let decode = |bundles: &[Bundle<'a>]| {
             let mut decoder = Decoder::new(&layouts, clocks);
             let read = |bundle: &Bundle<'a>| decoder.read(bundle.message, &self.symbols[bundle.symbols]);
             let summaries: Vec<_> = bundles.iter().map(read).collect();
-            (decoder.finish(), summaries)
+            let end = bundles.last().map_or(0, |last| offset_in(file, last.message) + last.message.len());
+            (decoder.finish(), summaries, end)
         };
-        let mut summaries = Vec::new();
-        for wave in parts.chunks(PARTS_PER_WAVE) {
-            let decoded: Vec<((KernelPart, _), _)> = wave.par_iter().map(decode).collect();
-            if let (Some([first, ..]), Some([.., last])) = (wave.first(), wave.last()) {
-                input
-                    .release(&file[offset_in(file, first.message)..offset_in(file, last.message) + last.message.len()]);
+        let (mut summaries, mut released) = (Vec::new(), 0);
+        map_in_order(self.bundles.split_inclusive(ends_part), decode, |((part, problems), more, end)| {
+            if end >= released + RELEASE_BYTES {
+                input.release(&file[std::mem::replace(&mut released, end)..end]);
             }
-            recording.trace.kernel.append(decoded.iter().map(|part| &part.0.0), &mut recording.strings);
-            for ((_, problems), more) in decoded {
-                recording.problems.merge(problems);
-                summaries.extend(more);
-            }
-        }
+            recording.trace.kernel.append(&part, &mut recording.strings);
+            recording.problems.merge(problems);
+            summaries.extend(more);
+        });
         let gaps = self.gaps(&summaries);
         recording.problems.warn("lost_event_stretches", gaps.len() as u64, || {
             "a CPU's events are missing there, so no state is carried across; raise the config's buffer sizes"
