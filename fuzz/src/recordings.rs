@@ -46,7 +46,9 @@ pub fn perfetto(bytes: &[u8]) {
 
 pub fn perf_dump(bytes: &[u8]) {
     let Ok(input) = Input::from_bytes(bytes.to_vec()) else { return };
-    let Ok(dump) = PerfDump::open(&input, Sections { head: true, records: true, features: true, counts: true }) else { return };
+    let Ok(dump) = PerfDump::open(&input, Sections { head: true, records: true, features: true, counts: true }) else {
+        return;
+    };
     for syntax in [Syntax::Text, Syntax::JsonLines] {
         _ = dump.write(syntax, &ReadOptions::default(), &mut sink());
     }
