@@ -103,9 +103,9 @@ fn every_form_of_a_file_has_the_same_records() {
 
 #[test]
 fn stats_count_records_and_tell_of_damage_once() {
-    let counts = "\nrecords: 5\n  comm (type 3): 1\n  sample (type 9): 2\n  mmap2 (type 10): 2\nsamples by event:\n";
+    let counts = "\nrecords: 5\n  mmap (type 1): 2\n  comm (type 3): 1\n  sample (type 9): 2\nsamples by event:\n";
     let text = dump(hiperf(false).compressed(81).as_file(), &["--stats"]);
-    assert!(text.starts_with(counts) && text.ends_with(": 2\n"), "{text}");
+    assert_eq!(text, format!("{counts}  cpu-clock: 2\n"));
     let (scratch, mut cut) = (Scratch::new(), hiperf(false).as_pipe());
     cut.truncate(cut.len() - 3);
     scratch.write("perf.data", cut);
