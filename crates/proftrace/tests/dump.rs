@@ -204,6 +204,7 @@ fn wrong_calls_fail_and_lose_nothing() {
     assert!(scratch.fail(&["dump", "text"]).contains("not a perf.data file"));
     assert!(scratch.fail(&["dump", "--proto", "perf.data"]).contains("not a protobuf report"));
     assert!(scratch.fail(&["dump", "--elf", "text"]).contains("ELF"));
+    assert!(scratch.fail(&["dump", "--stats", "--elf", "text"]).contains("--stats counts"));
     assert!(scratch.fail(&["dump", "-o", "perf.data"]).contains("its own input"));
     assert_eq!(scratch.run(&["dump", "-o", "out"]), "");
     assert_eq!(std::fs::read_to_string(scratch.path("out")).unwrap(), scratch.run(&["dump"]));

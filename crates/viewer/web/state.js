@@ -79,6 +79,8 @@ export const state = load();
 /** @type {{keys: Key[], react: () => void}[]} */
 const watchers = [];
 let saving = 0;
+/** The timers of the steps that are not in the history yet. @type {number[]} */
+const steps = [];
 
 /** Calls `react` now, and whenever one of the keys changes.
  * @param {Key[]} keys @param {() => void} react @returns {void} */
@@ -105,10 +107,12 @@ export function go(changes) {
   const after = address();
   if (after === before) return;
   clearTimeout(saving);
-  setTimeout(() => {
+  const addStep = () => {
+    steps.shift();
     if (before !== (location.hash || "#")) history.replaceState(null, "", before);
     history.pushState(null, "", after);
-  }, SAVE_DELAY_MS);
+  };
+  steps.push(setTimeout(addStep, SAVE_DELAY_MS));
 }
 
 /** @returns {Scope} */
@@ -117,4 +121,7 @@ export function scope() {
   return { event, process: thread === null ? process : null, thread, range };
 }
 
-window.addEventListener("popstate", () => update(load()));
+window.addEventListener("popstate", () => {
+  for (const step of steps.splice(0)) clearTimeout(step);
+  update(load());
+});

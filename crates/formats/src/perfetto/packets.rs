@@ -18,7 +18,7 @@ const PACKET_TAG: u8 = 0x0a;
 /// Ends a packet that the tracing service writes now and then, so that a reader can find its way after damage.
 const SYNC_MARKER: &[u8] = b"\x82\x47\x7a\x76\xb2\x8d\x42\xba\x81\xdc\x33\x32\x6d\x57\xa0\x79";
 
-const PART_BYTES: usize = 256 << 10;
+const PART_BYTES: usize = 64 << 10;
 
 /// How many compressed packets, of about 500 KB each, are inflated side by side.
 const BATCH: usize = 16;
@@ -79,17 +79,25 @@ pub fn offset_in(file: &[u8], part: &[u8]) -> usize {
     part.as_ptr().addr() - file.as_ptr().addr()
 }
 
-/// Cuts a trace between packets. From the first thing that is no packet on, the rest is one part.
+/// Cuts a trace between packets.
 pub fn split(file: &[u8]) -> impl Iterator<Item = Range<usize>> {
-    let mut start = 0;
+    let mut rest = file;
     std::iter::from_fn(move || {
-        let (mut fields, mut end) = (Fields::new(&file[start..]), start);
-        while end - start < PART_BYTES && end < file.len() {
-            let is_packet = matches!(fields.next(), Some((trace::PACKET, Value::Bytes(_))));
-            end = file.len() - if is_packet { fields.rest().len() } else { 0 };
+        let start = file.len() - rest.len();
+        while file.len() - rest.len() < start + PART_BYTES && !rest.is_empty() {
+            let mut fields = Fields::new(rest);
+            rest = match fields.next() {
+                Some((trace::PACKET, Value::Bytes(_))) => fields.rest(),
+                _ => after_marker(rest).unwrap_or_default(),
+            };
         }
-        Some(std::mem::replace(&mut start, end)..end).filter(|part| !part.is_empty())
+        Some(start..file.len() - rest.len()).filter(|part| !part.is_empty())
     })
+}
+
+/// Where reading can go on after damage.
+fn after_marker(bytes: &[u8]) -> Option<&[u8]> {
+    memchr::memmem::find(bytes, SYNC_MARKER).map(|marker| &bytes[marker + SYNC_MARKER.len()..])
 }
 
 /// Calls `visit` with each sound packet in a part of the file, and counts what lies between them.
@@ -107,9 +115,8 @@ pub fn for_each<'a>(file: &'a [u8], part: Range<usize>, problems: &mut Problems,
                     format!("the packet at byte {offset} is not valid and was left out; copy the file again as binary")
                 }),
             }
-        } else if let Some(marker) = memchr::memmem::find(rest, SYNC_MARKER) {
-            let skipped = marker + SYNC_MARKER.len();
-            rest = &rest[skipped..];
+        } else if let Some(after) = after_marker(rest) {
+            let skipped = std::mem::replace(&mut rest, after).len() - after.len();
             problems.damage("damaged_bytes", skipped as u64, || {
                 format!("the data at byte {offset} is no packet and was left out; copy the file again as binary")
             });
@@ -235,7 +242,7 @@ mod tests {
         }
         let (file, mut times, mut problems) = (&trace.bytes, Vec::new(), Problems::default());
         split(file).for_each(|part| for_each(file, part, &mut problems, |packet| times.extend(packet.timestamp)));
-        assert!(split(file).count() > 2 && times.into_iter().eq(0..200_000));
+        assert!(split(file).all(|part| part.len() < 2 * PART_BYTES) && times.into_iter().eq(0..200_000));
         assert!(problems.iter().map(|problem| problem.count).eq([36]));
     }
 }

@@ -14,7 +14,7 @@ use crate::protobuf::Fields;
 pub struct Interned<'a> {
     entries: FxHashMap<(u32, u64), Entry<'a>>,
     /// The rows of the first tables by id. Nearly every track event asks for these, and writers count ids up from 1.
-    rows: [Vec<Option<u32>>; interned::SOURCE_LOCATIONS as usize + 1],
+    rows: Vec<Vec<Option<u32>>>,
 }
 
 struct Entry<'a> {
@@ -63,7 +63,9 @@ impl<'a> Interned<'a> {
         row.or_else(|| {
             let row = make(self, message)?;
             self.entries.insert((table, iid), Entry { message, row: Some(row) });
-            if let Some(rows) = self.rows.get_mut(table as usize).filter(|_| iid <= self.entries.len() as u64) {
+            if table <= interned::SOURCE_LOCATIONS && iid <= self.entries.len() as u64 {
+                self.rows.resize(interned::SOURCE_LOCATIONS as usize + 1, Vec::new());
+                let rows = &mut self.rows[table as usize];
                 rows.resize(rows.len().max(iid as usize + 1), None);
                 rows[iid as usize] = Some(row);
             }

@@ -108,7 +108,11 @@ impl Column {
             Self::I64(values) => retain_rows(values, is_kept),
             Self::U64(values) => retain_rows(values, is_kept),
             Self::Text(values) => retain_rows(values, is_kept),
-            Self::Mixed(values) => retain_rows(values, is_kept),
+            Self::Mixed(values) => {
+                retain_rows(values, is_kept);
+                // A field that no row has any more must count as absent.
+                while values.pop_if(|value| *value == Value::Null).is_some() {}
+            }
         }
     }
 
@@ -140,6 +144,14 @@ pub(super) fn retain_rows<T>(values: &mut Vec<T>, is_kept: &[bool]) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_column_is_empty_once_its_last_value_is_dropped() {
+        let mut column = Column::default();
+        column.set(2, Value::Int(1));
+        column.retain(&[true, true, false]);
+        assert!(column.is_empty());
+    }
 
     #[test]
     fn a_column_widens_without_changing_a_value() {

@@ -1,7 +1,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use proftrace_formats::perf::dump::{PerfDump, Sections, Syntax, dump_elf, dump_proto};
 use proftrace_formats::{Error, Input, ReadOptions, sample_report};
 use proftrace_model::{Problems, Severity};
@@ -85,9 +85,15 @@ impl Dump {
         }
         let path = spool.as_ref().map_or(path, |spool| spool.path());
         let input = Input::open(path)?;
-        if self.elf.is_some() || input.starts_with(b"\x7fELF") {
+        let is_elf = self.elf.is_some() || input.starts_with(b"\x7fELF");
+        let is_proto = self.proto.is_some() || sample_report::sniff(&input);
+        ensure!(
+            !(self.stats && (is_elf || is_proto)),
+            "--stats counts the records of a perf.data file, and this is none"
+        );
+        if is_elf {
             print(&|out| dump_elf(path, syntax, out).map(|()| Problems::default()))?;
-        } else if self.proto.is_some() || sample_report::sniff(&input) {
+        } else if is_proto {
             print(&|out| dump_proto(&input, syntax, out))?;
         } else {
             // The mapping outlives the name, so an interrupted dump leaves nothing behind.
