@@ -14,6 +14,8 @@ use crate::{Error, Result, detect};
 
 /// Wrappers inside wrappers, such as a gzip file in a zip archive.
 const MAX_WRAPPERS: usize = 4;
+/// How much of a mapped file is read before its pages are given back.
+pub(crate) const RELEASE_BYTES: usize = 4 << 20;
 
 enum Storage {
     Mapped(Mmap),
@@ -117,6 +119,16 @@ impl Input {
         {
             // SAFETY: the mapping is a read-only view of a file, so a dropped page reads the same when touched again.
             _ = unsafe { mapped.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, offset, part.len()) };
+        }
+    }
+
+    /// Returns a function to call with how far `data` has been read, which releases it a few megabytes at a time.
+    pub(crate) fn releaser(&self, data: &[u8]) -> impl FnMut(usize) {
+        let mut released = 0;
+        move |end| {
+            if end >= released + RELEASE_BYTES {
+                self.release(&data[std::mem::replace(&mut released, end)..end]);
+            }
         }
     }
 

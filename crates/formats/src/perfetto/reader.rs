@@ -111,8 +111,10 @@ pub fn read<'a>(
 
     let mut reader = Reader { clocks, track_events: TrackEvents::new(survey.descriptors), ..Reader::default() };
     let mut sequences: HashMap<u32, Sequence<'a>, FxBuildHasher> = HashMap::default();
+    let mut release_up_to = input.releaser(file);
     for run in survey.runs {
         packets::for_each(file, run, &mut Problems::default(), |packet| {
+            release_up_to(packets::offset_in(file, packet.bytes));
             if packet.machine == 0 {
                 reader.read(packet, sequences.entry(packet.sequence).or_default(), recording);
             } else {

@@ -1,14 +1,15 @@
-//! Turns begins, ends and complete events, given in any order, into nested slices and the flows between them.
+//! Turns begins, ends and complete events, given in any order, into nested slices.
 
 use std::cmp::Reverse;
 
 use rayon::prelude::*;
 
-use super::{ArgSetId, Flow, Slice, SliceId, Trace, TrackId, UNFINISHED};
+use super::flows::{FlowAnchor, FlowPoint, FlowStep};
+use super::{ArgSetId, Slice, SliceId, Trace, TrackId, UNFINISHED};
 use crate::{Id, Nanos, Problems, StringId};
 
 /// How many levels of nesting are searched for the slice of an end or a flow, which keeps the work linear.
-const SEARCH_DEPTH: usize = 256;
+pub(super) const SEARCH_DEPTH: usize = 256;
 
 /// What a slice says about itself.
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,25 +23,6 @@ impl From<StringId> for SliceLabel {
     fn from(name: StringId) -> Self {
         Self { name, ..Self::default() }
     }
-}
-
-/// The slice that a flow passes through.
-#[derive(Clone, Copy, Debug)]
-pub enum FlowAnchor {
-    Slice(SliceId),
-    /// The innermost slice on that track at the time.
-    Enclosing(TrackId),
-    /// The first slice on that track that starts at the time or later.
-    Next(TrackId),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FlowStep {
-    /// Starts the flow afresh.
-    Begin,
-    /// Continues the flow, or starts it if it is not under way.
-    Step,
-    End,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -66,7 +48,7 @@ pub(super) struct Pending {
     /// For each track, in the order of the file.
     marks: Vec<Vec<Mark>>,
     end_labels: Vec<(StringId, ArgSetId)>,
-    flows: Vec<(u64, Nanos, FlowAnchor, FlowStep)>,
+    flows: Vec<FlowPoint>,
 }
 
 /// The slice builder. Ids are final at once; durations and nesting are set by [`crate::Recording::finish_trace`].
@@ -104,7 +86,7 @@ impl Trace {
 
     /// Adds a point of the flow `id`. Its points are joined in the order of time.
     pub fn flow(&mut self, id: u64, time: Nanos, anchor: FlowAnchor, step: FlowStep) {
-        self.pending.flows.push((id, time, anchor, step));
+        self.pending.flows.push(FlowPoint { id, time, anchor, step });
     }
 
     #[inline]
@@ -209,51 +191,6 @@ impl Trace {
     fn set_parent(&mut self, slice: SliceId, parent: Option<&SliceId>) {
         self.slices.parent[slice.index()] = parent.copied().unwrap_or(SliceId::NONE);
         self.slices.depth[slice.index()] = parent.map_or(0, |parent| self.slices.depth[parent.index()] + 1);
-    }
-
-    fn join_flows(
-        &mut self,
-        mut points: Vec<(u64, Nanos, FlowAnchor, FlowStep)>,
-        ends: &[Nanos],
-        problems: &mut Problems,
-    ) {
-        points.par_sort_by_key(|&(id, time, ..)| (id, time));
-        let mut unbound = 0;
-        for flow in points.chunk_by(|a, b| a.0 == b.0) {
-            let mut last = None;
-            for &(_, time, anchor, step) in flow {
-                let Some(to) = self.anchored_slice(anchor, time, ends) else {
-                    unbound += 1;
-                    last = last.filter(|_| step == FlowStep::Step);
-                    continue;
-                };
-                if let Some(from) = last.filter(|_| step != FlowStep::Begin) {
-                    self.flows.push(Flow { from, to });
-                }
-                last = (step != FlowStep::End).then_some(to);
-            }
-        }
-        problems
-            .note("unbound_flow_events", unbound, || "they lie in no slice, so their arrows are missing".to_owned());
-    }
-
-    fn anchored_slice(&self, anchor: FlowAnchor, time: Nanos, ends: &[Nanos]) -> Option<SliceId> {
-        let start = |slice: &SliceId| self.slices.time[slice.index()];
-        match anchor {
-            FlowAnchor::Slice(slice) => Some(slice),
-            FlowAnchor::Next(track) => {
-                let slices = self.slices_on(track);
-                slices.get(slices.partition_point(|slice| start(slice) < time)).copied()
-            }
-            FlowAnchor::Enclosing(track) => {
-                let slices = self.slices_on(track);
-                let latest = *slices[..slices.partition_point(|slice| start(slice) <= time)].last()?;
-                let parent =
-                    |slice: &SliceId| Some(self.slices.parent[slice.index()]).filter(|&id| id != SliceId::NONE);
-                let outwards = std::iter::successors(Some(latest), parent);
-                outwards.take(SEARCH_DEPTH).find(|slice| ends[slice.index()] >= time)
-            }
-        }
     }
 }
 

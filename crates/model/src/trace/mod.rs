@@ -11,6 +11,7 @@ mod builder;
 mod column;
 mod compact;
 mod durations;
+mod flows;
 mod kernel;
 mod markers;
 mod merge;
@@ -27,10 +28,11 @@ mod values;
 
 use std::ops::Range;
 
-pub use builder::{FlowAnchor, FlowStep, SliceLabel};
+pub use builder::SliceLabel;
 pub use column::Column;
 pub use compact::CompactEvent;
 pub use durations::{DurationSet, Durations};
+pub use flows::{FlowAnchor, FlowStep};
 pub use kernel::{
     EventHeader, EventRef, EventTable, FLAG_HARD_IRQ, FLAG_SOFT_IRQ, Field, KernelEvents, KernelPart, KindId, NO_TID,
 };

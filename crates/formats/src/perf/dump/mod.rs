@@ -27,10 +27,8 @@ use super::index::Index;
 use super::read::sibling_streams;
 use super::records::{Record, walk};
 use super::sample::SampleRecord;
+use crate::input::RELEASE_BYTES;
 use crate::{Error, Input, ReadOptions, Result};
-
-/// How much of a mapped file is read before its pages are given back.
-const RELEASE_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Syntax {

@@ -19,9 +19,8 @@ use super::schema::packet;
 use super::sequence::Interned;
 use crate::Input;
 
-/// About how many bytes one thread decodes at a time, and how many are read before their pages are given back.
+/// About how many bytes one thread decodes at a time.
 const PART_BYTES: usize = 256 << 10;
-const RELEASE_BYTES: usize = 4 << 20;
 
 struct Bundle<'a> {
     message: &'a [u8],
@@ -86,11 +85,9 @@ impl<'a> Bundles<'a> {
             let end = bundles.last().map_or(0, |last| offset_in(file, last.message) + last.message.len());
             (decoder.finish(), summaries, end)
         };
-        let (mut summaries, mut released) = (Vec::new(), 0);
+        let (mut summaries, mut release_up_to) = (Vec::new(), input.releaser(file));
         map_in_order(self.bundles.split_inclusive(ends_part), decode, |((part, problems), more, end)| {
-            if end >= released + RELEASE_BYTES {
-                input.release(&file[std::mem::replace(&mut released, end)..end]);
-            }
+            release_up_to(end);
             recording.trace.kernel.append(&part, &mut recording.strings);
             recording.problems.merge(problems);
             summaries.extend(more);
