@@ -71,6 +71,8 @@ def test_damage_is_a_warning():
 
 
 def test_other_threads_run_during_a_query_and_a_signal_stops_it(recording):
+    # A job that a shell starts in the background ignores the signal, and the query would then never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     timer = threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT])
     with pytest.raises(KeyboardInterrupt):
         timer.start()
