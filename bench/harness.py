@@ -74,13 +74,12 @@ class Bench:
             self.missed.append(work)
 
     def judge_slowdown(self, work: str, ours: Sequence[float], peer: Sequence[float], note: str) -> None:
-        """Judge a program's run times under each recorder, taken in pairs. Nearly all of either one's cost is the
-        kernel's, so the row is missed if ours is the slower by more than twice the standard error."""
+        """Judge a program's run times under each recorder, taken in pairs. The row shows twice the standard error."""
         ratios = [mine / theirs for mine, theirs in zip(ours, peer, strict=True)]
         error = 2 * statistics.stdev(ratios) / math.sqrt(len(ratios))
         mine, theirs = f"{statistics.mean(ours):.3f} s", f"under perf: {statistics.mean(peer):.3f} s"
         self.judge(
-            f"{work}, {len(ratios)} pairs; {note}", mine, theirs, statistics.mean(ratios), most=round(1 + error, 3)
+            f"{work}, {len(ratios)} pairs, ± {error:.2f}x; {note}", mine, theirs, statistics.mean(ratios), most=1
         )
 
     def race(self, work: str, ours: Command, peer_name: str, peer: Command, least: float) -> list[Timing]:
