@@ -182,19 +182,19 @@ pub(crate) fn inflation_limit(compressed_size: usize) -> u64 {
 
 /// Reads a compressed stream to its end. If it breaks off, what came before is kept and the damage is counted.
 pub(crate) fn inflate(
-    decoder: impl Read,
+    decoder: impl Read + Send,
     compressed_size: usize,
     what: &str,
     problems: &mut Problems,
 ) -> Result<Vec<u8>> {
     let limit = inflation_limit(compressed_size);
     let mut bytes = Vec::new();
-    match decoder.take(limit + 1).read_to_end(&mut bytes) {
-        Ok(length) if length as u64 > limit => Err(Error::Limit(format!(
+    match rayon::scope(|_| read_on_two_cores(decoder.take(limit + 1), &mut bytes)) {
+        Ok(()) if bytes.len() as u64 > limit => Err(Error::Limit(format!(
             "its {what} data expands to more than {} MiB, the limit for its size; decompress it first",
             limit >> 20
         ))),
-        Ok(_) => Ok(bytes),
+        Ok(()) => Ok(bytes),
         Err(error) if error.kind() == io::ErrorKind::OutOfMemory => Err(error.into()),
         Err(error) if bytes.is_empty() => Err(Error::malformed(format!("its {what} data is damaged: {error}"))),
         Err(error) => {
@@ -206,6 +206,25 @@ pub(crate) fn inflate(
             });
             Ok(bytes)
         }
+    }
+}
+
+/// Getting new pages costs as much as decoding, so one core stores a piece while another decodes the next.
+fn read_on_two_cores(mut decoder: impl Read + Send, bytes: &mut Vec<u8>) -> io::Result<()> {
+    const PIECE_BYTES: usize = 256 << 10;
+    let [mut piece, mut next] = [(); 2].map(|()| Vec::with_capacity(PIECE_BYTES));
+    loop {
+        let (decoded, stored) = rayon::join(
+            || decoder.by_ref().take(PIECE_BYTES as u64).read_to_end(&mut next),
+            || piece.as_slice().read_to_end(bytes),
+        );
+        stored?;
+        if !matches!(decoded, Ok(PIECE_BYTES)) {
+            next.as_slice().read_to_end(bytes)?;
+            return decoded.map(drop);
+        }
+        std::mem::swap(&mut piece, &mut next);
+        next.clear();
     }
 }
 
