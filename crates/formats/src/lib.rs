@@ -36,8 +36,9 @@ pub struct ReadOptions {
     pub sympaths: Vec<PathBuf>,
     /// Whether each tier that V8 compiled of a function is a function of its own.
     pub jit_tiers: bool,
-    /// Whether the caller needs only totals of the scheduler's events: their counts, and
-    /// [`Recording::scheduler_totals`]. A reader may then leave out their rows and the thread states.
+    /// Whether the caller needs only totals of the scheduler's events and of programs' counters: the events' counts,
+    /// [`Recording::scheduler_totals`] and [`proftrace_model::trace::Trace::counter_totals`]. A reader may then leave
+    /// out their rows, the thread states, and the arguments and flows of slices.
     pub totals_only: bool,
     pub perfetto: perfetto::Options,
 }

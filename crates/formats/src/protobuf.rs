@@ -116,15 +116,20 @@ impl<'a> Iterator for Fields<'a> {
         let mut rest = self.rest;
         let tag = read_varint(&mut rest)?;
         let number = u32::try_from(tag >> 3).ok().filter(|&number| number != 0)?;
-        let value = match tag & 7 {
-            0 => Value::Varint(read_varint(&mut rest)?),
-            1 => Value::Fixed64(u64::from_le_bytes(rest.split_off(..8)?.try_into().ok()?)),
-            2 => {
-                let length = usize::try_from(read_varint(&mut rest)?).ok()?;
-                Value::Bytes(rest.split_off(..length)?)
+        // The two common types both go on with a varint. Telling them by their bits spares an indirect jump.
+        let value = if tag & 0b101 == 0 {
+            let varint = read_varint(&mut rest)?;
+            if tag & 0b010 == 0 {
+                Value::Varint(varint)
+            } else {
+                Value::Bytes(rest.split_off(..varint.try_into().ok()?)?)
             }
-            5 => Value::Fixed32(u32::from_le_bytes(rest.split_off(..4)?.try_into().ok()?)),
-            _ => return None,
+        } else {
+            match tag & 7 {
+                1 => Value::Fixed64(u64::from_le_bytes(rest.split_off(..8)?.try_into().ok()?)),
+                5 => Value::Fixed32(u32::from_le_bytes(rest.split_off(..4)?.try_into().ok()?)),
+                _ => return None,
+            }
         };
         self.rest = rest;
         Some((number, value))
@@ -136,6 +141,10 @@ pub fn read_varint(bytes: &mut &[u8]) -> Option<u64> {
     if let [byte @ ..0x80, rest @ ..] = *bytes {
         *bytes = rest;
         return Some((*byte).into());
+    }
+    if let [low, high @ ..0x80, rest @ ..] = *bytes {
+        *bytes = rest;
+        return Some(u64::from(low & 0x7f) | u64::from(*high) << 7);
     }
     let mut value = 0;
     for (index, &byte) in bytes.iter().take(10).enumerate() {

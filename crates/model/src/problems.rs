@@ -43,10 +43,15 @@ pub struct Problems {
 
 impl Problems {
     /// Counts occurrences of a kind. The first one's message is kept, and a count of 0 does nothing.
+    #[inline]
     pub fn add(&mut self, severity: Severity, kind: &str, count: u64, message: impl FnOnce() -> String) {
-        if count == 0 {
-            return;
+        if count != 0 {
+            self.add_some(severity, kind, count, message);
         }
+    }
+
+    #[cold]
+    fn add_some(&mut self, severity: Severity, kind: &str, count: u64, message: impl FnOnce() -> String) {
         match self.list.iter_mut().find(|problem| problem.kind == kind) {
             Some(problem) => problem.count = problem.count.saturating_add(count),
             None => self.list.push(Problem { kind: kind.to_owned(), count, message: message(), severity }),

@@ -43,15 +43,22 @@ impl Strings {
 
     /// Interns bytes that should be UTF-8, replacing those that are not.
     pub fn intern_bytes(&mut self, bytes: &[u8]) -> StringId {
-        self.intern(&String::from_utf8_lossy(bytes))
+        self.find_bytes(bytes).unwrap_or_else(|| self.intern(&String::from_utf8_lossy(bytes)))
     }
 
     #[inline]
     pub fn find(&self, text: &str) -> Option<StringId> {
-        if text.is_empty() {
+        self.find_bytes(text.as_bytes())
+    }
+
+    #[inline]
+    fn find_bytes(&self, bytes: &[u8]) -> Option<StringId> {
+        if bytes.is_empty() {
             return Some(StringId::EMPTY);
         }
-        self.by_text.find(FxBuildHasher.hash_one(text), |&id| &self[id] == text).copied()
+        let is_it =
+            |id: &StringId| &self.text.as_bytes()[self.bounds[id.index()]..self.bounds[id.index() + 1]] == bytes;
+        self.by_text.find(FxBuildHasher.hash_one(bytes), is_it).copied()
     }
 
     /// Every string, in the order of its id.
@@ -64,8 +71,8 @@ impl Strings {
         self.text.push_str(new);
         self.bounds.push(self.text.len());
         let Self { text, bounds, by_text } = self;
-        by_text.insert_unique(FxBuildHasher.hash_one(new), id, |id| {
-            FxBuildHasher.hash_one(&text[bounds[id.index()]..bounds[id.index() + 1]])
+        by_text.insert_unique(FxBuildHasher.hash_one(new.as_bytes()), id, |id| {
+            FxBuildHasher.hash_one(&text.as_bytes()[bounds[id.index()]..bounds[id.index() + 1]])
         });
         id
     }

@@ -48,7 +48,7 @@ pub struct InputOptions {
     /// Keep only the time during which the first slice of this name ran
     #[arg(long, value_name = "NAME", conflicts_with_all = ["start", "end"])]
     marker: Option<String>,
-    /// Set by a command that shows only totals of the scheduler's events.
+    /// Set by a command that shows only totals of the scheduler's events and of counters.
     #[arg(skip)]
     pub totals_only: bool,
 }

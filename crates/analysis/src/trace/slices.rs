@@ -30,18 +30,16 @@ pub(super) fn self_times(slices: &Slices) -> Vec<Nanos> {
     times
 }
 
-/// The slices on tracks of one kind, by name, with the greatest total first.
-pub fn slice_stats(recording: &Recording, kind: TrackKind) -> Vec<SliceStats> {
-    let trace = &recording.trace;
-    if !trace.tracks.iter().any(|track| track.kind == kind) {
-        return Vec::new();
-    }
-    let (slices, is_wanted): (_, Vec<_>) = (&trace.slices, trace.tracks.iter().map(|it| it.kind == kind).collect());
-    let rows = || (0..slices.len()).filter(|&row| is_wanted[slices.track[row].index()]);
+/// For each kind of track, its slices by name, with the greatest total first.
+pub fn slice_stats<const N: usize>(recording: &Recording, kinds: [TrackKind; N]) -> [Vec<SliceStats>; N] {
+    let Recording { trace, strings, .. } = recording;
+    let slices = &trace.slices;
+    let places: Vec<_> = trace.tracks.iter().map(|track| kinds.iter().position(|&kind| kind == track.kind)).collect();
+    let rows = || (0..slices.len()).filter_map(|row| Some((row, places[slices.track[row].index()]?)));
     let list_durations = || {
-        let mut groups: FxHashMap<StringId, (Vec<Nanos>, u64)> = FxHashMap::default();
-        for row in rows() {
-            let (durations, unfinished) = groups.entry(slices.name[row]).or_default();
+        let mut groups = kinds.map(|_| FxHashMap::<StringId, (Vec<Nanos>, u64)>::default());
+        for (row, place) in rows() {
+            let (durations, unfinished) = groups[place].entry(slices.name[row]).or_default();
             match slices.duration[row] {
                 UNFINISHED => *unfinished += 1,
                 duration => durations.push(duration),
@@ -50,20 +48,22 @@ pub fn slice_stats(recording: &Recording, kind: TrackKind) -> Vec<SliceStats> {
         groups
     };
     let add_self_times = || {
-        let (times, mut sums) = (self_times(slices), vec![0; recording.strings.iter().len()]);
-        rows().for_each(|row| add(&mut sums[slices.name[row].index()], times[row]));
+        let (times, mut sums) = (self_times(slices), kinds.map(|_| vec![0; strings.iter().len()]));
+        rows().for_each(|(row, place)| add(&mut sums[place][slices.name[row].index()], times[row]));
         sums
     };
-    let (groups, self_totals) = rayon::join(list_durations, add_self_times);
-    let summarize = |(name, (mut durations, unfinished)): (StringId, (Vec<_>, _))| SliceStats {
-        name,
-        durations: Durations::of(&mut durations),
-        self_time: self_totals[name.index()],
-        unfinished,
-    };
-    let mut stats: Vec<_> = groups.into_par_iter().map(summarize).collect();
-    stats.par_sort_unstable_by_key(|stats| (Reverse(stats.durations.total_ns), &recording.strings[stats.name]));
-    stats
+    let (mut groups, self_totals) = rayon::join(list_durations, add_self_times);
+    std::array::from_fn(|place| {
+        let summarize = |(name, (mut durations, unfinished)): (StringId, (Vec<_>, _))| SliceStats {
+            name,
+            durations: Durations::of(&mut durations),
+            self_time: self_totals[place][name.index()],
+            unfinished,
+        };
+        let mut stats: Vec<_> = std::mem::take(&mut groups[place]).into_par_iter().map(summarize).collect();
+        stats.par_sort_unstable_by_key(|stats| (Reverse(stats.durations.total_ns), &strings[stats.name]));
+        stats
+    })
 }
 
 /// When the first slice of that name ran, with the instant of its end.

@@ -6,7 +6,6 @@ use std::ops::Range;
 use proftrace_model::Problems;
 use rayon::prelude::*;
 
-use super::message::Field;
 use super::schema::{packet, sequence_flag, trace};
 use crate::input::inflation_limit;
 use crate::protobuf::{Fields, Value, Writer, read_varint};
@@ -18,7 +17,9 @@ const PACKET_TAG: u8 = 0x0a;
 /// Ends a packet that the tracing service writes now and then, so that a reader can find its way after damage.
 const SYNC_MARKER: &[u8] = b"\x82\x47\x7a\x76\xb2\x8d\x42\xba\x81\xdc\x33\x32\x6d\x57\xa0\x79";
 
-const PART_BYTES: usize = 64 << 10;
+pub const PART_BYTES: usize = 64 << 10;
+/// Track events, the most numerous packets, take 16 bytes or more.
+pub const USUAL_COUNT_IN_PART: usize = PART_BYTES / 16;
 
 /// How many compressed packets, of about 500 KB each, are inflated side by side.
 const BATCH: usize = 16;
@@ -36,7 +37,7 @@ pub struct Packet<'a> {
     pub flags: u32,
     pub previous_dropped: bool,
     pub has_interned_data: bool,
-    pub defaults: Field<'a>,
+    pub has_defaults: bool,
     /// Not 0 for a packet that was relayed from another machine.
     pub machine: u32,
 }
@@ -56,7 +57,7 @@ impl<'a> Packet<'a> {
                 (packet::STATE_CLEARED, Value::Varint(1)) => parsed.flags |= sequence_flag::STATE_CLEARED,
                 (packet::PREVIOUS_DROPPED, _) => parsed.previous_dropped = value.uint() != 0,
                 (packet::INTERNED_DATA, _) => parsed.has_interned_data = true,
-                (packet::DEFAULTS, _) => parsed.defaults = Field(Some(value)),
+                (packet::DEFAULTS, _) => parsed.has_defaults = true,
                 (packet::MACHINE_ID, _) => parsed.machine = value.uint() as u32,
                 (_, Value::Bytes(payload)) => (parsed.kind, parsed.payload) = (number, payload),
                 _ => {}
@@ -211,7 +212,7 @@ fn is_telling(parsed: &Packet<'_>) -> bool {
     match parsed.kind {
         packet::SYNC_MARKER => parsed.payload == SYNC_MARKER,
         packet::DEFLATED_PACKETS | packet::ZSTD_PACKETS => !parsed.payload.is_empty(),
-        0 => parsed.has_interned_data || parsed.defaults.is_set(),
+        0 => parsed.has_interned_data || parsed.has_defaults,
         kind => is_message() && (parsed.sequence != 0 || super::names::name("payload", kind).is_some()),
     }
 }

@@ -46,6 +46,7 @@ pub struct Survey<'a> {
     pub has_compressed_packets: bool,
     pub packet_count: u64,
     pub problems: Problems,
+    plain_track_events: usize,
     /// The runs of packets that the second walk needs, which spares it the pages of kernel events.
     runs: Vec<Range<usize>>,
     snapshots: Vec<&'a [u8]>,
@@ -59,29 +60,30 @@ impl<'a> Survey<'a> {
         let sift = |part: Range<usize>| {
             let (mut telling, mut count, mut problems) = (Vec::new(), 0, Problems::default());
             let mut end = part.start;
-            packets::for_each(file, part, &mut problems, |packet| {
+            packets::for_each(file, part.clone(), &mut problems, |packet| {
                 let start = std::mem::replace(&mut end, packets::offset_in(file, packet.bytes) + packet.bytes.len());
                 count += 1;
                 if packet.kind != packet::TRACK_EVENT || packet.previous_dropped || packet.clears_state() {
                     telling.push((start..end, *packet));
                 }
             });
-            (telling, count, problems)
+            (part, telling, count, problems)
         };
-        let mut unread = 0;
-        map_in_order(packets::split(file), sift, |(telling, count, problems)| {
+        map_in_order(packets::split(file), sift, |(part, telling, count, problems)| {
+            let mut unread = part.start;
             survey.packet_count += count;
+            survey.plain_track_events += count as usize - telling.len();
             survey.problems.merge(problems);
             for (place, packet) in telling {
-                let changes_state = packet.previous_dropped || packet.clears_state() || packet.defaults.is_set();
+                let changes_state = packet.previous_dropped || packet.clears_state() || packet.has_defaults;
                 if packet.kind == packet::FTRACE_EVENTS && packet.machine == 0 && !changes_state {
                     survey.runs.extend(Some(unread..place.start).filter(|run| !run.is_empty()));
                     unread = place.end;
                 }
                 survey.add(&packet);
             }
+            survey.runs.extend(Some(unread..part.end).filter(|run| !run.is_empty()));
         });
-        survey.runs.push(unread..file.len());
         survey
     }
 
@@ -109,21 +111,33 @@ pub fn read<'a>(
     recording.problems.merge(survey.problems);
     survey.bundles.read(file, input, &clocks, totals_only, recording);
 
-    let mut reader = Reader { clocks, track_events: TrackEvents::new(survey.descriptors), ..Reader::default() };
+    // Most events begin or end a slice.
+    recording.trace.slices.reserve(survey.plain_track_events / 2);
+    let track_events = TrackEvents::new(survey.descriptors, totals_only);
+    let mut reader = Reader { clocks, track_events, ..Reader::default() };
     let mut sequences: HashMap<u32, Sequence<'a>, FxBuildHasher> = HashMap::default();
     let mut release_up_to = input.releaser(file);
-    for run in survey.runs {
-        packets::for_each(file, run, &mut Problems::default(), |packet| {
-            release_up_to(packets::offset_in(file, packet.bytes));
-            if packet.machine == 0 {
-                reader.read(packet, sequences.entry(packet.sequence).or_default(), recording);
+    let parse = |runs: &[Range<usize>]| {
+        let mut parsed = Vec::with_capacity(packets::USUAL_COUNT_IN_PART);
+        for run in runs {
+            packets::for_each(file, run.clone(), &mut Problems::default(), |packet| parsed.push(*packet));
+        }
+        (runs[0].start, parsed)
+    };
+    let parts = survey.runs.chunk_by(|a, b| a.start / packets::PART_BYTES == b.start / packets::PART_BYTES);
+    map_in_order(parts, parse, |(start, parsed)| {
+        release_up_to(start);
+        for written in parsed.chunk_by(|a, b| (a.machine, a.sequence) == (b.machine, b.sequence)) {
+            if written[0].machine == 0 {
+                let sequence = sequences.entry(written[0].sequence).or_default();
+                written.iter().for_each(|packet| reader.read(packet, sequence, recording));
             } else {
-                recording.problems.warn("packets_of_other_machines", 1, || {
+                recording.problems.warn("packets_of_other_machines", written.len() as u64, || {
                     "only the machine that ran the tracing service is read; record the others on their own".to_owned()
                 });
             }
-        });
-    }
+        }
+    });
     reader.finish(recording)
 }
 

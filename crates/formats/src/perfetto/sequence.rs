@@ -120,9 +120,10 @@ impl<'a> Sequence<'a> {
             self.state = State::default();
             self.is_broken = !packet.clears_state();
         }
-        if packet.defaults.is_set() {
+        if packet.has_defaults {
+            let message = field(packet.bytes, packet::DEFAULTS).bytes();
             let [clock, track, perf] =
-                pick(packet.defaults.bytes(), [defaults::CLOCK_ID, defaults::TRACK_EVENT, defaults::PERF_SAMPLE]);
+                pick(message, [defaults::CLOCK_ID, defaults::TRACK_EVENT, defaults::PERF_SAMPLE]);
             self.state.default_clock = clock.get(Field::uint32);
             self.state.default_extra_tracks = [track_event::EXTRA_TRACKS, track_event::EXTRA_DOUBLE_TRACKS]
                 .map(|number| each_uint(track.bytes(), number).collect());

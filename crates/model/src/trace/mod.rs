@@ -10,6 +10,7 @@
 mod builder;
 mod column;
 mod compact;
+mod counter_totals;
 mod durations;
 mod flows;
 mod kernel;
@@ -31,6 +32,7 @@ use std::ops::Range;
 pub use builder::SliceLabel;
 pub use column::Column;
 pub use compact::CompactEvent;
+pub use counter_totals::CounterTotal;
 pub use durations::{DurationSet, Durations};
 pub use flows::{FlowAnchor, FlowStep};
 pub use kernel::{
@@ -70,6 +72,8 @@ pub struct Trace {
     pub kernel_slices: Range<usize>,
     /// The counter tracks that the tracker filled, in order. A writer leaves them out likewise.
     pub kernel_counter_tracks: Vec<TrackId>,
+    /// By track.
+    readings_without_rows: Vec<Option<CounterTotal>>,
     origins: tracker::Origins,
     pending: builder::Pending,
     schedule: scheduler::Schedule,
@@ -99,12 +103,15 @@ impl Recording {
 impl Trace {
     pub fn is_empty(&self) -> bool {
         let has_events = self.kernel.span().is_some() || !self.lead_in.order.is_empty();
-        !has_events && self.slices.is_empty() && self.counters.is_empty() && self.logs.is_empty()
+        let has_readings = !self.counters.is_empty() || !self.readings_without_rows.is_empty();
+        !has_events && self.slices.is_empty() && !has_readings && self.logs.is_empty()
     }
 
     /// From the first event to the last.
     pub fn span(&self) -> Option<Range<Nanos>> {
         let counters = self.counters.time.first().into_iter().chain(self.counters.time.last()).copied();
+        let added_up = self.readings_without_rows.iter().flatten();
+        let counters = counters.chain(added_up.flat_map(|total| [total.first_time, total.last_time]));
         let logs = self.logs.first().into_iter().chain(self.logs.last()).map(|log| log.time);
         let slices = self.slices.time.iter().zip(&self.slices.duration);
         let slices = slices.map(|(&time, &duration)| time..end_time(time, duration, time));

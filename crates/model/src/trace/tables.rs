@@ -24,6 +24,10 @@ macro_rules! columns {
                 $(self.$field.push(row.$field);)*
             }
 
+            pub fn reserve(&mut self, rows: usize) {
+                $(self.$field.reserve(rows);)*
+            }
+
             #[inline]
             pub fn get(&self, row: usize) -> $row {
                 $row { $($field: self.$field[row],)* }

@@ -5,7 +5,9 @@ use std::ops::Index;
 
 use crate::{Id, StringId, Strings, define_id};
 
+// As two whole words. The default layout is copied in overlapping pieces, which stalls the next load.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[repr(u64)]
 pub enum Value {
     #[default]
     Null,

@@ -7,7 +7,7 @@ mod slices;
 
 use std::fmt;
 
-use proftrace_model::trace::{Durations, TrackKind};
+use proftrace_model::trace::Durations;
 use proftrace_model::{Nanos, Recording};
 use serde::Serialize;
 
@@ -42,10 +42,8 @@ pub struct TraceReport {
 impl TraceReport {
     /// `limit` is the most rows that a table shows.
     pub fn new(recording: &Recording, limit: usize) -> Self {
-        let timeline = || {
-            let slices = [TrackKind::Slices, TrackKind::Async].map(|kind| SliceRow::all(recording, kind, limit));
-            (slices, PowerReport::new(recording), CounterRow::all(recording, limit))
-        };
+        let timeline =
+            || (SliceRow::all(recording, limit), PowerReport::new(recording), CounterRow::all(recording, limit));
         let (scheduling, ([slices, async_slices], power, counters)) =
             rayon::join(|| SchedulingReport::new(recording, limit), timeline);
         let (graphics, kernel_events) = (GraphicsReport::new(recording, limit), EventRow::all(recording, limit));

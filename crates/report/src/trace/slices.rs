@@ -1,11 +1,11 @@
 //! Slices, counters and kernel events, by name.
 
-use std::cmp::{Ordering, Reverse};
+use std::cmp::Reverse;
 use std::fmt;
 
-use proftrace_analysis::trace::slice_stats;
-use proftrace_model::trace::{CPU_FREQUENCY, CPU_IDLE, Durations, Owner, TrackId, TrackKind, Value};
-use proftrace_model::{Nanos, Recording, Table};
+use proftrace_analysis::trace::{SliceStats, slice_stats};
+use proftrace_model::trace::{CPU_FREQUENCY, CPU_IDLE, CounterTotal, Durations, Owner, TrackKind, Value};
+use proftrace_model::{Nanos, Recording};
 use serde::Serialize;
 use serde_json::Number;
 
@@ -25,14 +25,16 @@ pub struct SliceRow {
 }
 
 impl SliceRow {
-    pub fn all(recording: &Recording, kind: TrackKind, limit: usize) -> Rows<Self> {
-        let rows = slice_stats(recording, kind).into_iter().map(|stats| Self {
+    /// The rows of plain slices, and those of async ones.
+    pub fn all(recording: &Recording, limit: usize) -> [Rows<Self>; 2] {
+        let row = |stats: SliceStats| Self {
             name: recording.strings[stats.name].to_owned(),
             durations: stats.durations,
             self_ns: stats.self_time,
             unfinished: stats.unfinished,
-        });
-        Rows::first(rows, limit)
+        };
+        slice_stats(recording, [TrackKind::Slices, TrackKind::Async])
+            .map(|stats| Rows::first(stats.into_iter().map(row), limit))
     }
 
     pub fn write(out: &mut fmt::Formatter<'_>, title: &str, rows: &Rows<Self>) -> fmt::Result {
@@ -58,15 +60,6 @@ pub struct CounterRow {
     last: Option<Number>,
 }
 
-/// Integers are compared as integers, since floats cannot tell large ones apart.
-fn compare(a: &Value, b: &Value) -> Ordering {
-    match (a, b) {
-        (Value::Int(a), Value::Int(b)) => a.cmp(b),
-        (Value::Uint(a), Value::Uint(b)) => a.cmp(b),
-        _ => a.float().partial_cmp(&b.float()).unwrap_or(Ordering::Equal),
-    }
-}
-
 fn number(value: Value) -> Option<Number> {
     match value {
         Value::Int(number) => Some(number.into()),
@@ -78,18 +71,12 @@ fn number(value: Value) -> Option<Number> {
 impl CounterRow {
     pub fn all(recording: &Recording, limit: usize) -> Rows<Self> {
         let Recording { trace, strings, .. } = recording;
-        let mut totals: Table<TrackId, Option<(u64, [Value; 3])>> = vec![None; trace.tracks.len()].into();
-        for (&track, &value) in trace.counters.track.iter().zip(&trace.counters.value) {
-            let (count, [min, max, last]) = totals[track].get_or_insert((0, [value; 3]));
-            *count += 1;
-            (*min, *max, *last) =
-                (std::cmp::min_by(*min, value, compare), std::cmp::max_by(*max, value, compare), value);
-        }
+        let totals = trace.counter_totals();
         let used = totals.entries().filter_map(|(track, totals)| Some((trace.tracks[track], (*totals)?)));
         let mut used: Vec<_> =
             used.filter(|(track, _)| !matches!(&strings[track.name], CPU_FREQUENCY | CPU_IDLE)).collect();
-        used.sort_by_key(|(_, (count, _))| Reverse(*count));
-        let rows = used.into_iter().map(|(track, (count, values))| {
+        used.sort_by_key(|(_, total)| Reverse(total.count));
+        let rows = used.into_iter().map(|(track, CounterTotal { count, least, most, last, .. })| {
             let owner = match track.owner {
                 Owner::Global => String::new(),
                 Owner::Cpu(cpu) => format!("CPU {cpu}"),
@@ -97,7 +84,7 @@ impl CounterRow {
                 Owner::Process(process) => recording.process_name(process).into_owned(),
                 Owner::Thread(thread) => recording.thread_name(thread).into_owned(),
             };
-            let [min, max, last] = values.map(number);
+            let [min, max, last] = [least, most, last].map(number);
             Self { name: strings[track.name].to_owned(), owner, count, min, max, last }
         });
         Rows::first(rows, limit.div_ceil(OVERVIEW_SHARE))

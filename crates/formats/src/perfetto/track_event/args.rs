@@ -2,6 +2,7 @@
 
 use proftrace_model::trace::{Arg, Value};
 use proftrace_model::{StringId, Strings};
+use rustc_hash::FxHashMap;
 
 use crate::perfetto::message::{each, field, pick};
 use crate::perfetto::schema::{annotation, interned, log_message, nested_value, source_location, task_execution};
@@ -12,17 +13,25 @@ use crate::protobuf::Fields;
 const MAX_DEPTH: usize = 32;
 const MAX_KEY_BYTES: usize = 512;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Step {
     Entry(StringId),
     Item(usize),
 }
 
+/// What flattening keeps from one event to the next.
+#[derive(Default)]
+pub struct Flattened {
+    /// Those of the current event.
+    pub args: Vec<Arg>,
+    pub skipped_details: u64,
+    inner_keys: FxHashMap<(StringId, Step), StringId>,
+}
+
 pub struct Flattener<'a, 'b> {
     pub interned: &'b mut Interned<'a>,
     pub strings: &'b mut Strings,
-    pub args: &'b mut Vec<Arg>,
-    pub skipped_details: &'b mut u64,
+    pub out: &'b mut Flattened,
 }
 
 impl Flattener<'_, '_> {
@@ -69,22 +78,23 @@ impl Flattener<'_, '_> {
                 }
                 _ => continue,
             };
-            self.args.push(Arg { key, value });
+            self.out.args.push(Arg { key, value });
         }
     }
 
     fn inner_key(&mut self, key: StringId, step: Step, depth: usize) -> Option<StringId> {
-        let key = &self.strings[key];
         let name_bytes = if let Step::Entry(name) = step { self.strings[name].len() } else { 0 };
-        if depth >= MAX_DEPTH || key.len() + name_bytes > MAX_KEY_BYTES {
-            *self.skipped_details += 1;
+        if depth >= MAX_DEPTH || self.strings[key].len() + name_bytes > MAX_KEY_BYTES {
+            self.out.skipped_details += 1;
             return None;
         }
-        let inner = match step {
-            Step::Entry(name) => format!("{key}.{}", &self.strings[name]),
-            Step::Item(index) => format!("{key}[{index}]"),
-        };
-        Some(self.strings.intern(&inner))
+        Some(*self.out.inner_keys.entry((key, step)).or_insert_with(|| {
+            let inner = match step {
+                Step::Entry(name) => format!("{}.{}", &self.strings[key], &self.strings[name]),
+                Step::Item(index) => format!("{}[{index}]", &self.strings[key]),
+            };
+            self.strings.intern(&inner)
+        }))
     }
 
     /// Reads the form that older writers use for dictionaries and arrays.
@@ -98,7 +108,7 @@ impl Flattener<'_, '_> {
                 TEXT => Value::Text(self.strings.intern_bytes(field.bytes())),
                 _ => continue,
             };
-            return self.args.push(Arg { key, value });
+            return self.out.args.push(Arg { key, value });
         }
         let names: Vec<_> = each(message, KEYS).map(|name| Step::Entry(self.strings.intern_bytes(name))).collect();
         let items = (0..).map(Step::Item).zip(each(message, ITEMS));
@@ -116,7 +126,7 @@ impl Flattener<'_, '_> {
     pub fn log_message(&mut self, message: &[u8]) {
         let [source, body] = pick(message, [log_message::SOURCE_LOCATION, log_message::BODY]);
         if let Some(body) = self.interned.string(interned::LOG_BODIES, body.uint(), self.strings) {
-            self.args.push(Arg { key: self.strings.intern("message"), value: Value::Text(body) });
+            self.out.args.push(Arg { key: self.strings.intern("message"), value: Value::Text(body) });
         }
         self.interned_source("source", source.uint());
     }
@@ -125,13 +135,21 @@ impl Flattener<'_, '_> {
         let strings = &mut *self.strings;
         let text =
             self.interned.row(interned::SOURCE_LOCATIONS, iid, |_, message| Some(source_text(message, strings).0));
-        self.args.extend(text.map(|text| Arg { key: strings.intern(key), value: Value::Text(StringId(text)) }));
+        self.out.args.extend(text.map(|text| Arg { key: strings.intern(key), value: Value::Text(StringId(text)) }));
     }
 
     pub fn source(&mut self, message: &[u8]) {
-        self.args
+        self.out
+            .args
             .push(Arg { key: self.strings.intern("source"), value: Value::Text(source_text(message, self.strings)) });
     }
+}
+
+/// Whether an annotation holds further ones.
+#[inline]
+pub fn nests(message: &[u8]) -> bool {
+    Fields::new(message)
+        .any(|(number, _)| matches!(number, annotation::NESTED | annotation::ENTRIES | annotation::ITEMS))
 }
 
 /// `function file:line`, with the parts that are there.

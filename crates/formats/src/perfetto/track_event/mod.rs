@@ -4,10 +4,10 @@ mod args;
 mod legacy;
 mod tracks;
 
-use proftrace_model::trace::{Arg, Counter, FlowAnchor, FlowStep, SliceLabel, Value};
+use proftrace_model::trace::{Counter, FlowAnchor, FlowStep, SliceLabel, Value};
 use proftrace_model::{Nanos, Problems, Recording, StringId, Strings};
 
-use self::args::Flattener;
+use self::args::{Flattened, Flattener};
 use self::legacy::Legacy;
 pub use self::tracks::{Descriptors, read_owner};
 use super::clocks::{GlobalClocks, count_unconverted};
@@ -15,7 +15,7 @@ use super::message::{Field, field, words};
 use super::schema::{clock_id, event_type, interned, legacy_event, track_event};
 use super::sequence::{State, count_unresolved};
 use super::threads::Threads;
-use crate::protobuf::Fields;
+use crate::protobuf::{Fields, Malformed};
 
 /// The single fields of one event.
 #[derive(Default)]
@@ -31,21 +31,28 @@ struct Event<'a> {
     unresolved: bool,
 }
 
+impl Event<'_> {
+    /// Totals need those of a legacy event, which may be a counter's readings or a thread's name.
+    fn needs_arguments(&self, totals_only: bool) -> bool {
+        !totals_only || !matches!(self.kind, event_type::BEGIN | event_type::END | event_type::INSTANT)
+    }
+}
+
 #[derive(Default)]
 pub struct TrackEvents<'a> {
     descriptors: Descriptors<'a>,
+    totals_only: bool,
     legacy: Legacy,
+    flattened: Flattened,
     // The repeated fields of the current event.
-    args: Vec<Arg>,
     flows: Vec<(u64, FlowStep)>,
     /// The tracks and values of extra counters: integers, then floats.
     extras: [(Vec<u64>, Vec<Value>); 2],
-    skipped_details: u64,
 }
 
 impl<'a> TrackEvents<'a> {
-    pub fn new(descriptors: Descriptors<'a>) -> Self {
-        Self { descriptors, ..Self::default() }
+    pub fn new(descriptors: Descriptors<'a>, totals_only: bool) -> Self {
+        Self { descriptors, totals_only, ..Self::default() }
     }
 
     pub fn read(
@@ -57,11 +64,12 @@ impl<'a> TrackEvents<'a> {
         threads: &mut Threads,
         recording: &mut Recording,
     ) {
-        let Some(mut event) = self.decode(message, state, &mut recording.strings) else {
+        let mut event = Event::default();
+        if self.decode(message, &mut event, state, &mut recording.strings).is_err() {
             return recording.problems.damage("damaged_track_events", 1, || {
                 "they are not valid and are left out; copy the file again".to_owned()
             });
-        };
+        }
         let time = match event.micros {
             Some(micros) => clocks.convert(Some(clock_id::MONOTONIC), micros.wrapping_mul(1000) as u64),
             None => time,
@@ -87,7 +95,9 @@ impl<'a> TrackEvents<'a> {
             _ => self.descriptors.resolve(uuid.unwrap_or(0), time, threads, recording).track,
         };
         let trace = &mut recording.trace;
-        event.label.args = trace.args.add(self.args.drain(..));
+        if !self.flattened.args.is_empty() && event.needs_arguments(self.totals_only) {
+            event.label.args = trace.args.add(self.flattened.args.iter().copied());
+        }
         let slice = match event.kind {
             event_type::BEGIN => Some(trace.begin(track, time, event.label)),
             event_type::INSTANT => Some(trace.instant(track, time, event.label)),
@@ -104,6 +114,10 @@ impl<'a> TrackEvents<'a> {
                 )
             }
         };
+        // Totals count only the flows that may lie in no slice.
+        if self.totals_only && slice.is_some() {
+            return;
+        }
         self.flows.extend(event.legacy.get(Field::bytes).and_then(legacy::bound_flow));
         for &(id, step) in &self.flows {
             recording.trace.flow(id, time, slice.map_or(FlowAnchor::Enclosing(track), FlowAnchor::Slice), step);
@@ -111,18 +125,23 @@ impl<'a> TrackEvents<'a> {
     }
 
     #[inline]
-    fn decode(&mut self, message: &'a [u8], state: &mut State<'a>, strings: &mut Strings) -> Option<Event<'a>> {
+    fn decode(
+        &mut self,
+        message: &'a [u8],
+        event: &mut Event<'a>,
+        state: &mut State<'a>,
+        strings: &mut Strings,
+    ) -> Result<(), Malformed> {
         use track_event::*;
-        let Self { args, flows, extras: [ints, floats], skipped_details, .. } = self;
-        args.clear();
+        let Self { flattened, flows, extras: [ints, floats], totals_only, .. } = self;
+        flattened.args.clear();
         flows.clear();
         for (tracks, values) in [&mut *ints, &mut *floats] {
             tracks.clear();
             values.clear();
         }
-        let mut event = Event::default();
         let mut name_iid = None;
-        let mut flat = Flattener { interned: &mut state.interned, strings, args, skipped_details };
+        let mut flat = Flattener { interned: &mut state.interned, strings, out: flattened };
         let mut fields = Fields::new(message);
         for (number, value) in &mut fields {
             match number {
@@ -132,16 +151,20 @@ impl<'a> TrackEvents<'a> {
                 NAME => event.label.name = flat.strings.intern_bytes(value.bytes()),
                 CATEGORIES => {
                     let category = flat.strings.intern_bytes(value.bytes());
-                    add_category(&mut event.label, category, flat.strings);
+                    event.label.category = join_categories(event.label.category, category, flat.strings);
                 }
                 CATEGORY_IIDS => {
                     for iid in value.varints() {
                         let category = flat.interned.string(interned::CATEGORIES, iid, flat.strings);
-                        add_category(&mut event.label, category.unwrap_or_default(), flat.strings);
+                        event.label.category =
+                            join_categories(event.label.category, category.unwrap_or_default(), flat.strings);
                     }
                 }
                 VALUE => event.value = Value::Int(value.int()),
                 DOUBLE_VALUE => event.value = Value::Float(value.float()),
+                // Nested values are still flattened, which counts those that are left out.
+                ANNOTATIONS if !event.needs_arguments(*totals_only) && !args::nests(value.bytes()) => {}
+                TASK_EXECUTION | SOURCE_LOCATION | SOURCE_LOCATION_IID if !event.needs_arguments(*totals_only) => {}
                 ANNOTATIONS => flat.annotation(value.bytes()),
                 TASK_EXECUTION => flat.task_execution(value.bytes()),
                 LOG_MESSAGE => flat.log_message(value.bytes()),
@@ -152,7 +175,7 @@ impl<'a> TrackEvents<'a> {
                 OLD_FLOWS => flows.extend(value.varints().map(|id| (id, FlowStep::Step))),
                 OLD_ENDING_FLOWS => flows.extend(value.varints().map(|id| (id, FlowStep::End))),
                 EXTRA_TRACKS => ints.0.extend(value.varints()),
-                EXTRA_VALUES => ints.1.extend(value.varints().map(|bits| Value::Int(bits as i64))),
+                EXTRA_VALUES => value.varints().for_each(|bits| ints.1.push(Value::Int(bits as i64))),
                 EXTRA_DOUBLE_TRACKS => floats.0.extend(value.varints()),
                 EXTRA_DOUBLE_VALUES => floats.1.extend(words(value).map(|bits| Value::Float(f64::from_bits(bits)))),
                 DELTA_US => {
@@ -164,7 +187,7 @@ impl<'a> TrackEvents<'a> {
                     event.legacy = Field(Some(value));
                     name_iid = name_iid.or(field(value.bytes(), legacy_event::NAME_IID).get(Field::uint));
                 }
-                _ => *flat.skipped_details += 1,
+                _ => flat.out.skipped_details += 1,
             }
         }
         if let Some(iid) = name_iid.filter(|&iid| iid != 0) {
@@ -172,27 +195,23 @@ impl<'a> TrackEvents<'a> {
             event.unresolved = name.is_none();
             event.label.name = name.unwrap_or_else(|| flat.strings.intern("[unknown]"));
         }
-        fields.finish().ok().map(|()| event)
+        fields.finish()
     }
 
     /// Adds the readings, such as the thread's CPU time, that ride along with the current event.
     #[inline]
     fn count_extras(&mut self, time: Nanos, state: &mut State<'_>, threads: &mut Threads, recording: &mut Recording) {
-        for index in 0..self.extras.len() {
-            if self.extras[index].1.is_empty() {
-                continue;
+        for kind in 0..self.extras.len() {
+            for index in 0..self.extras[kind].1.len() {
+                let (tracks, values) = &self.extras[kind];
+                let tracks = if tracks.is_empty() { &state.default_extra_tracks[kind] } else { tracks };
+                let Some(&uuid) = tracks.get(index) else { break };
+                self.count(uuid, time, values[index], state, threads, recording);
             }
-            let (mut tracks, values) = std::mem::take(&mut self.extras[index]);
-            if tracks.is_empty() {
-                tracks.extend(state.default_extra_tracks[index].iter().take(values.len()));
-            }
-            for (&uuid, &value) in tracks.iter().zip(&values) {
-                self.count(uuid, time, value, state, threads, recording);
-            }
-            self.extras[index] = (tracks, values);
         }
     }
 
+    #[inline(always)]
     fn count(
         &mut self,
         uuid: u64,
@@ -215,23 +234,27 @@ impl<'a> TrackEvents<'a> {
                 Value::Int(total.0)
             }
         };
-        recording.trace.counters.push(Counter { time, track: counter.track, value });
+        let reading = Counter { time, track: counter.track, value };
+        if self.totals_only { recording.trace.add_up_reading(reading) } else { recording.trace.counters.push(reading) }
     }
 
     pub fn finish(self, problems: &mut Problems) {
-        problems.note("unread_event_details", self.skipped_details, || {
+        problems.note("unread_event_details", self.flattened.skipped_details, || {
             "track events have typed fields, such as Chrome's own, or values nested too deeply, that are not kept as arguments".to_owned()
         });
     }
 }
 
-fn add_category(label: &mut SliceLabel, category: StringId, strings: &mut Strings) {
+#[inline]
+fn join_categories(list: StringId, category: StringId, strings: &mut Strings) -> StringId {
     /// Longer lists are cut, because every step of joining them is kept.
     const MAX_LENGTH: usize = 1024;
-    if label.category.is_empty() {
-        label.category = category;
-    } else if strings[label.category].len() < MAX_LENGTH {
-        label.category = strings.intern(&format!("{},{}", &strings[label.category], &strings[category]));
+    if list.is_empty() {
+        category
+    } else if strings[list].len() < MAX_LENGTH {
+        strings.intern(&format!("{},{}", &strings[list], &strings[category]))
+    } else {
+        list
     }
 }
 
