@@ -42,8 +42,14 @@ impl Strings {
     }
 
     /// Interns bytes that should be UTF-8, replacing those that are not.
+    #[inline]
     pub fn intern_bytes(&mut self, bytes: &[u8]) -> StringId {
-        self.find_bytes(bytes).unwrap_or_else(|| self.intern(&String::from_utf8_lossy(bytes)))
+        self.find_bytes(bytes).unwrap_or_else(|| self.intern_lossy(bytes))
+    }
+
+    #[cold]
+    fn intern_lossy(&mut self, bytes: &[u8]) -> StringId {
+        self.intern(&String::from_utf8_lossy(bytes))
     }
 
     #[inline]

@@ -1,11 +1,10 @@
 //! The fields of an event, which most events print as `key=value`.
 
-use proftrace_model::Problems;
 use proftrace_model::trace::{EventTable, Value};
+use proftrace_model::{Problems, Strings};
 
 use super::line::skip_blanks;
 use super::numbers;
-use crate::tracepoint::Interner;
 
 /// The most fields that one kind of event gets in one piece of a file. Free text can hold any number of equals signs.
 const MAX_FIELDS: usize = 64;
@@ -36,15 +35,15 @@ fn split_key(text: &[u8]) -> Option<Pair<'_>> {
 }
 
 /// Writes the fields of the event that was just pushed.
-pub struct Fields<'t, 'a> {
+pub struct Fields<'t> {
     pub table: &'t mut EventTable,
-    pub interner: &'t mut Interner<'a>,
+    pub strings: &'t mut Strings,
     pub problems: &'t mut Problems,
     /// Events repeat their fields in the same order, so this one is tried first.
     pub next: usize,
 }
 
-impl<'a> Fields<'_, 'a> {
+impl Fields<'_> {
     #[inline(always)]
     pub fn set(&mut self, key: &[u8], value: Value) {
         if self.table.fields.get(self.next).is_some_and(|field| field.name.as_bytes() == key) || self.find(key) {
@@ -59,8 +58,8 @@ impl<'a> Fields<'_, 'a> {
     }
 
     #[inline(always)]
-    pub fn set_text(&mut self, key: &[u8], text: &'a [u8]) {
-        let text = self.interner.intern(text);
+    pub fn set_text(&mut self, key: &[u8], text: &[u8]) {
+        let text = self.strings.intern_bytes(text);
         self.set(key, Value::Text(text));
     }
 
@@ -80,7 +79,7 @@ impl<'a> Fields<'_, 'a> {
     /// Reads pairs, and keeps whatever is not one as the field `text`. With `pid_follows_comm`, a task's name runs to
     /// its number even if it looks like more pairs.
     #[inline]
-    pub fn read_pairs(&mut self, body: &'a [u8], pid_follows_comm: bool) {
+    pub fn read_pairs(&mut self, body: &[u8], pid_follows_comm: bool) {
         let mut pair = split_key(body).or_else(|| self.read_preface(body));
         while let Some((key, text)) = pair {
             let is_comm = key.ends_with(b"comm");
@@ -119,7 +118,7 @@ impl<'a> Fields<'_, 'a> {
 
     /// The next pair if there is one, or `None` if the number was only the start of a text.
     #[inline(always)]
-    fn after_number(&self, rest: &'a [u8]) -> Option<Option<Pair<'a>>> {
+    fn after_number<'a>(&self, rest: &'a [u8]) -> Option<Option<Pair<'a>>> {
         if rest.is_empty() {
             return Some(None);
         }
@@ -140,7 +139,7 @@ impl<'a> Fields<'_, 'a> {
 
     /// Reads what comes before the first pair, and returns that pair.
     #[cold]
-    fn read_preface(&mut self, body: &'a [u8]) -> Option<Pair<'a>> {
+    fn read_preface<'a>(&mut self, body: &'a [u8]) -> Option<Pair<'a>> {
         let (preface, pair) = text_value(body, false);
         let words = || preface.split(|&byte| byte == b' ');
         let is_key = |word: &[u8]| word.first().is_some_and(u8::is_ascii_alphabetic) && name_length(word) == word.len();
@@ -158,7 +157,7 @@ impl<'a> Fields<'_, 'a> {
         pair
     }
 
-    fn set_word(&mut self, key: &[u8], word: &'a [u8]) {
+    fn set_word(&mut self, key: &[u8], word: &[u8]) {
         match numbers::value(word) {
             Some((value, length)) if length == word.len() => self.set(key, value),
             _ => self.set_text(key, word),
@@ -166,7 +165,7 @@ impl<'a> Fields<'_, 'a> {
     }
 
     /// `load={1 2}` becomes `load0` and `load1`.
-    fn read_array(&mut self, key: &[u8], items: &'a [u8]) {
+    fn read_array(&mut self, key: &[u8], items: &[u8]) {
         let items = items.split(|byte| matches!(byte, b' ' | b',')).filter(|item| !item.is_empty());
         for (index, item) in items.enumerate() {
             self.set_word(&[key, index.to_string().as_bytes()].concat(), item);

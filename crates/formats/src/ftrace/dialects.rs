@@ -115,9 +115,9 @@ fn plugin_state(letters: &[u8]) -> i64 {
     letters.iter().map(bit).fold(0, |bits, bit| bits | bit)
 }
 
-impl<'a> Fields<'_, 'a> {
+impl Fields<'_> {
     #[inline]
-    pub fn read(&mut self, dialect: Dialect, body: &'a [u8]) {
+    pub fn read(&mut self, dialect: Dialect, body: &[u8]) {
         let read = match dialect {
             Dialect::Pairs => None,
             Dialect::Scheduler if body.starts_with(b"prev_comm=") || body.starts_with(b"comm=") => {
@@ -148,7 +148,7 @@ impl<'a> Fields<'_, 'a> {
     }
 
     /// `bash:10 [120] S ==> cat:11 [120]`
-    fn read_short_switch(&mut self, body: &'a [u8]) -> Option<()> {
+    fn read_short_switch(&mut self, body: &[u8]) -> Option<()> {
         let (previous, next) = split_once(body, b" ==> ")?;
         let ((comm, pid, priority, state), next) = (short_task(previous)?, short_task(next)?);
         self.set_text(b"prev_comm", comm);
@@ -162,7 +162,7 @@ impl<'a> Fields<'_, 'a> {
     }
 
     /// `cat:11 [120] success=1 CPU:002`
-    fn read_short_wakeup(&mut self, body: &'a [u8]) -> Option<()> {
+    fn read_short_wakeup(&mut self, body: &[u8]) -> Option<()> {
         let (comm, pid, priority, rest) = short_task(body)?;
         let (pairs, cpu) = split_once(rest, b"CPU:")?;
         let cpu = whole_number(cpu)?;
@@ -196,7 +196,7 @@ impl<'a> Fields<'_, 'a> {
     }
 
     #[inline]
-    fn read_arguments(&mut self, mut body: &'a [u8]) -> Option<()> {
+    fn read_arguments(&mut self, mut body: &[u8]) -> Option<()> {
         while !body.is_empty() {
             let (name, rest) = body.split_at(name_length(body));
             let text = rest.strip_prefix(b": ")?;
@@ -213,7 +213,7 @@ impl<'a> Fields<'_, 'a> {
     }
 
     /// Newer kernels spell out flags, and follow a pointer with the data that it points at. Returns the rest.
-    fn read_decorated_argument(&mut self, name: &[u8], text: &'a [u8]) -> &'a [u8] {
+    fn read_decorated_argument<'a>(&mut self, name: &[u8], text: &'a [u8]) -> &'a [u8] {
         let mut quoted = false;
         let is_end = |&at: &usize| {
             quoted ^= text[at] == b'"';

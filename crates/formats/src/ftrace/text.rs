@@ -1,13 +1,13 @@
 //! Reads the lines of a text trace, in parallel pieces.
 
 use proftrace_model::trace::{EventHeader, KernelEvents, KernelPart, KindId, Value};
-use proftrace_model::{Problems, Recording, StringId};
+use proftrace_model::{Problems, Recording, StringId, Strings};
 use rustc_hash::FxHashMap;
 
 use super::body::Fields;
 use super::dialects::{self, Dialect};
 use super::line::{self, Line};
-use crate::tracepoint::{Interner, Loss, Part, read_parts};
+use crate::tracepoint::{Loss, Part, read_parts};
 
 pub const UNREADABLE_LINES: &str = "unreadable_lines";
 
@@ -63,7 +63,7 @@ fn read_header(line: &str, recording: &mut Recording) -> Option<u64> {
 #[derive(Default)]
 struct Reader<'a> {
     events: KernelEvents,
-    interner: Interner<'a>,
+    strings: Strings,
     kinds: FxHashMap<&'a [u8], (KindId, Dialect)>,
     last_task: (&'a [u8], StringId),
     /// The lines that continue the last event.
@@ -86,7 +86,7 @@ impl<'a> Reader<'a> {
         }
         self.attach_continuation();
         super::warn_of_ticks(&mut self.problems, self.times_in_ticks);
-        let kernel = KernelPart { events: self.events, strings: self.interner.strings };
+        let kernel = KernelPart { events: self.events, strings: self.strings };
         Part { kernel, losses: self.losses, problems: self.problems }
     }
 
@@ -119,12 +119,12 @@ impl<'a> Reader<'a> {
         });
         // Comparing two empty slices can take glibc's `memcmp` a hundred nanoseconds.
         if !task.is_empty() && task != self.last_task.0 {
-            self.last_task = (task, self.interner.intern(task));
+            self.last_task = (task, self.strings.intern_bytes(task));
         }
         let comm = if task.is_empty() { StringId::EMPTY } else { self.last_task.1 };
         self.times_in_ticks += u64::from(in_ticks);
         let table = self.events.push(kind, EventHeader { comm, ..header });
-        Fields { table, interner: &mut self.interner, problems: &mut self.problems, next: 0 }.read(dialect, body);
+        Fields { table, strings: &mut self.strings, problems: &mut self.problems, next: 0 }.read(dialect, body);
         Some(())
     }
 
@@ -150,7 +150,7 @@ impl<'a> Reader<'a> {
     fn attach_continuation(&mut self) {
         let lines = std::mem::take(&mut self.continuation);
         let Some(event) = self.events.order.last().filter(|_| !lines.is_empty()) else { return };
-        let (table, strings) = (&mut self.events.tables[event.kind], &mut self.interner.strings);
+        let (table, strings) = (&mut self.events.tables[event.kind], &mut self.strings);
         let field = table.field(if table.name == "bprint" { "buf" } else { "caller" });
         let first = table.fields[field].values.get(event.row as usize).text().filter(|text| !text.is_empty());
         let lines: Vec<_> = first.map(|first| strings[first].as_bytes()).into_iter().chain(lines).collect();

@@ -1,10 +1,10 @@
 //! Turns the bytes of events into typed columns.
 
 use proftrace_model::trace::{EventHeader, EventTable, KernelEvents, KernelPart, KindId, NO_TID, Value};
-use proftrace_model::{Nanos, Problems, StringId};
+use proftrace_model::{Nanos, Problems, StringId, Strings};
 
 use super::format::{Content, EventFormat, FieldFormat, Place};
-use super::{Interner, Loss, Part, TracingData, printk};
+use super::{Loss, Part, TracingData, printk};
 use crate::bytes::{Cursor, Endian, until_nul};
 
 /// Longer arrays become one text instead of a field for each item.
@@ -64,7 +64,7 @@ pub struct Decoder<'a> {
     /// By event id.
     plans: Vec<Option<Plan<'a>>>,
     events: KernelEvents,
-    interner: Interner<'a>,
+    strings: Strings,
     last_task: (i32, StringId),
     losses: Vec<Loss>,
     pub problems: Problems,
@@ -72,8 +72,8 @@ pub struct Decoder<'a> {
 
 impl<'a> Decoder<'a> {
     pub fn new(data: &'a TracingData<'a>) -> Self {
-        let (plans, events, interner, losses, problems) = Default::default();
-        Self { data, plans, events, interner, last_task: (NO_TID, StringId::EMPTY), losses, problems }
+        let (plans, events, strings, losses, problems) = Default::default();
+        Self { data, plans, events, strings, last_task: (NO_TID, StringId::EMPTY), losses, problems }
     }
 
     /// Notes that events were lost before the next one.
@@ -82,12 +82,12 @@ impl<'a> Decoder<'a> {
     }
 
     pub fn finish(self) -> Part {
-        let kernel = KernelPart { events: self.events, strings: self.interner.strings };
+        let kernel = KernelPart { events: self.events, strings: self.strings };
         Part { kernel, losses: self.losses, problems: self.problems }
     }
 
     #[inline]
-    pub fn add(&mut self, time: Nanos, cpu: u32, event: &'a [u8]) {
+    pub fn add(&mut self, time: Nanos, cpu: u32, event: &[u8]) {
         let (data, endian) = (self.data, self.data.endian);
         let id = Cursor::new(event, endian).u16().unwrap_or(0);
         if !matches!(self.plans.get(usize::from(id)), Some(Some(_))) {
@@ -104,7 +104,8 @@ impl<'a> Decoder<'a> {
         }
         let tid = integer(&event[plan.pid_offset..][..4], true, endian) as i32;
         if tid != self.last_task.0 {
-            self.last_task = (tid, data.comms.get(&tid).map_or(StringId::EMPTY, |comm| self.interner.intern(comm)));
+            self.last_task =
+                (tid, data.comms.get(&tid).map_or(StringId::EMPTY, |comm| self.strings.intern_bytes(comm)));
         }
         let header = EventHeader { comm: self.last_task.1, flags: event[2], ..EventHeader::new(time, cpu, tid) };
         let table = self.events.push(plan.kind, header);
@@ -115,10 +116,10 @@ impl<'a> Decoder<'a> {
                     table.set(step.fields[0], number(&event[format.offset..][..format.size], format.signed, endian));
                 }
                 (Content::Text, Place::Fixed) if step.special == Special::No => {
-                    let text = self.interner.intern(until_nul(&event[format.offset..][..format.size]));
+                    let text = self.strings.intern_bytes(until_nul(&event[format.offset..][..format.size]));
                     table.set(step.fields[0], Value::Text(text));
                 }
-                _ => step.read(event, table, &mut self.interner, data),
+                _ => step.read(event, table, &mut self.strings, data),
             }
         }
     }
@@ -180,13 +181,7 @@ impl Step<'_> {
         if size == 2 { rest } else { &rest[..rest.len().min(location >> 16)] }
     }
 
-    fn read<'a>(
-        &mut self,
-        event: &'a [u8],
-        table: &mut EventTable,
-        interner: &mut Interner<'a>,
-        data: &'a TracingData<'a>,
-    ) {
+    fn read(&mut self, event: &[u8], table: &mut EventTable, strings: &mut Strings, data: &TracingData<'_>) {
         let bytes = self.bytes(event, data.endian);
         let address = |bytes| integer(bytes, false, data.endian);
         let code_name = |address: u64| match data.symbols.find(address) {
@@ -196,42 +191,35 @@ impl Step<'_> {
         let text = match (self.special, self.format.content) {
             (Special::Message, _) => {
                 let text = until_nul(bytes);
-                interner.intern(text.strip_suffix(b"\n").unwrap_or(text))
+                strings.intern_bytes(text.strip_suffix(b"\n").unwrap_or(text))
             }
             (Special::PrintkArguments(offset), _) => {
                 let format = event.get(offset..offset + data.long_size).and_then(|at| data.texts.get(&address(at)));
                 let message = format.and_then(|format| printk::format(format, bytes, data));
                 let message = message.unwrap_or_else(|| format!("[unformatted arguments: {}]", hex::encode(bytes)));
-                interner.strings.intern(message.trim_end_matches('\n'))
+                strings.intern(message.trim_end_matches('\n'))
             }
             (Special::Stack, _) => {
                 let addresses = bytes.chunks_exact(data.long_size).map(address);
                 let frames = addresses.take_while(|&address| !matches!(address, 0 | 0xffff_ffff | u64::MAX));
-                interner.strings.intern(&frames.map(code_name).collect::<Vec<_>>().join("\n"))
+                strings.intern(&frames.map(code_name).collect::<Vec<_>>().join("\n"))
             }
             (_, Content::TextAddress) => match data.texts.get(&address(bytes)) {
-                Some(text) => interner.intern(text.trim_end_matches('\n').as_bytes()),
-                None => interner.strings.intern(&format!("{:#x}", address(bytes))),
+                Some(text) => strings.intern(text.trim_end_matches('\n')),
+                None => strings.intern(&format!("{:#x}", address(bytes))),
             },
             (_, Content::CodeAddress) => match data.symbols.find(address(bytes)) {
-                Some((name, _)) => interner.intern(name),
+                Some((name, _)) => strings.intern_bytes(name),
                 None => return table.set(self.fields[0], Value::unsigned(address(bytes))),
             },
-            (_, Content::Array(size)) => return self.read_array(bytes, size, table, interner, data.endian),
-            (_, Content::Text | Content::Integer) => interner.intern(until_nul(bytes)),
+            (_, Content::Array(size)) => return self.read_array(bytes, size, table, strings, data.endian),
+            (_, Content::Text | Content::Integer) => strings.intern_bytes(until_nul(bytes)),
         };
         table.set(self.fields[0], Value::Text(text));
     }
 
     /// `load[2]` becomes `load0` and `load1`. Bytes become one text in hexadecimal, and long arrays a list.
-    fn read_array(
-        &mut self,
-        bytes: &[u8],
-        size: usize,
-        table: &mut EventTable,
-        interner: &mut Interner<'_>,
-        endian: Endian,
-    ) {
+    fn read_array(&mut self, bytes: &[u8], size: usize, table: &mut EventTable, strings: &mut Strings, endian: Endian) {
         let FieldFormat { ref name, signed, .. } = *self.format;
         let items = bytes.chunks_exact(size);
         if size == 1 || items.len() > MAX_ARRAY_FIELDS {
@@ -241,7 +229,7 @@ impl Step<'_> {
             };
             let text = if size == 1 { hex::encode(bytes) } else { items.map(item).collect::<Vec<_>>().join(" ") };
             let field = table.field(name);
-            return table.set(field, Value::Text(interner.strings.intern(&text)));
+            return table.set(field, Value::Text(strings.intern(&text)));
         }
         for (index, item) in items.enumerate() {
             if index == self.fields.len() {

@@ -10,7 +10,7 @@ mod tracing_data;
 use proftrace_model::{Nanos, Recording};
 
 pub use decoder::Decoder;
-pub use parts::{Interner, Loss, Part, read_parts, warn_of_lost_events};
+pub use parts::{Loss, Part, read_parts, warn_of_lost_events};
 pub use tracing_data::{MAGIC, Preamble, TracingData};
 
 use crate::bytes::Cursor;

@@ -1,7 +1,7 @@
 //! Reads the pieces of a kernel trace in parallel, and joins them in order.
 
-use proftrace_model::trace::{KernelEvents, KernelPart};
-use proftrace_model::{Gap, Nanos, Problems, Recording, StringId, Strings, map_in_order};
+use proftrace_model::trace::{EventRef, KernelEvents, KernelPart};
+use proftrace_model::{Gap, Nanos, Problems, Recording, covering, map_in_order};
 use rustc_hash::FxHashMap;
 
 /// A place at which the kernel says that it dropped events.
@@ -19,25 +19,6 @@ pub struct Part {
     pub kernel: KernelPart,
     pub losses: Vec<Loss>,
     pub problems: Problems,
-}
-
-/// Interns the bytes of a file, checking each distinct text for UTF-8 only once.
-#[derive(Default)]
-pub struct Interner<'a> {
-    pub strings: Strings,
-    known: FxHashMap<&'a [u8], StringId>,
-}
-
-impl<'a> Interner<'a> {
-    #[inline]
-    pub fn intern(&mut self, bytes: &'a [u8]) -> StringId {
-        self.known.get(bytes).copied().unwrap_or_else(|| self.add(bytes))
-    }
-
-    #[cold]
-    fn add(&mut self, bytes: &'a [u8]) -> StringId {
-        *self.known.entry(bytes).or_insert(self.strings.intern_bytes(bytes))
-    }
 }
 
 /// Adds the events of every piece to the recording, with the gaps that their losses leave.
@@ -58,21 +39,25 @@ fn add_gaps(events: &KernelEvents, losses: &[Loss], problems: &mut Problems) {
     if losses.is_empty() {
         return;
     }
-    let times = || events.tables.iter().flat_map(|table| &table.time).copied();
-    let (first, last) = (times().min().unwrap_or(0), times().max().unwrap_or(0));
-    let mut cpus: FxHashMap<u32, (Nanos, Vec<usize>)> = losses.iter().map(|loss| (loss.cpu, (first, vec![]))).collect();
-    let mut coming = losses.iter().peekable();
-    for position in 0..=events.order.len() {
-        while let Some(loss) = coming.next_if(|loss| loss.position <= position) {
+    let times = events.tables.iter().flat_map(|table| &table.time);
+    let span = times.map(|&time| time..time).reduce(covering).unwrap_or_default();
+    let mut cpus: FxHashMap<u32, (Nanos, Vec<usize>)> =
+        losses.iter().map(|loss| (loss.cpu, (span.start, vec![]))).collect();
+    let cpu_of = |event: &EventRef| events.tables[event.kind].cpu[event.row as usize];
+    let mut position = 0;
+    for loss in losses.iter().map(Some).chain([None]) {
+        let end = loss.map_or(events.order.len(), |loss| loss.position);
+        for run in events.order[std::mem::replace(&mut position, end)..end].chunk_by(|a, b| cpu_of(a) == cpu_of(b)) {
+            if let Some((latest, open)) = cpus.get_mut(&cpu_of(&run[0])) {
+                open.drain(..)
+                    .for_each(|gap| problems.gaps[gap].end = problems.gaps[gap].start.max(events.time(run[0])));
+                *latest = events.time(run[run.len() - 1]);
+            }
+        }
+        if let Some(loss) = loss {
             let (start, open) = cpus.entry(loss.cpu).or_default();
             open.push(problems.gaps.len());
-            problems.gaps.push(Gap { cpu: Some(loss.cpu), start: *start, end: last, count: loss.count });
-        }
-        if let Some(&event) = events.order.get(position)
-            && let Some((latest, open)) = cpus.get_mut(&events.tables[event.kind].cpu[event.row as usize])
-        {
-            *latest = events.time(event);
-            open.drain(..).for_each(|gap| problems.gaps[gap].end = problems.gaps[gap].start.max(*latest));
+            problems.gaps.push(Gap { cpu: Some(loss.cpu), start: *start, end: span.end, count: loss.count });
         }
     }
     losses.iter().for_each(|loss| warn_of_lost_events(problems, loss.count));
