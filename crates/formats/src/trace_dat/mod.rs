@@ -15,7 +15,7 @@ use crate::tracepoint::{Decoder, MAGIC, Part, Preamble, TracingData, read_parts}
 use crate::{Error, Input, ReadOptions, Result, ftrace};
 
 /// About how much ring buffer data one thread reads at a time.
-const PIECE_BYTES: usize = 1 << 20;
+const PIECE_BYTES: usize = 256 << 10;
 
 pub fn sniff(head: &[u8]) -> bool {
     head.starts_with(MAGIC)
