@@ -3,15 +3,16 @@
 //! Only the text before an event proves where it starts. So each part starts at a guess, and is used if the part
 //! before it ends exactly there; otherwise that stretch is parsed again.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
 use proftrace_model::trace::{Arg, ArgSetId, Args, Value};
-use proftrace_model::{Nanos, StringId, Strings};
-use rayon::prelude::*;
+use proftrace_model::{Nanos, StringId, Strings, map_in_order};
 use rustc_hash::FxHashMap;
 
 use super::json::{Json, Raw, unescape};
 
 const PART_BYTES: usize = 512 << 10;
-const PARTS_AT_ONCE: usize = 16;
 /// How much text a guess may read to see whether an object is an event.
 const GUESS_BYTES: usize = 4 << 10;
 /// An argument with a longer path keeps its value as JSON text. This bounds the depth too.
@@ -67,39 +68,37 @@ pub fn read_array<'a>(text: &'a str, mut position: usize, mut take: impl FnMut(P
     let mut outcome = Outcome::default();
     // An unclosed bracket makes a read run to the end of the text, which must not happen once for every event.
     let mut spare_bytes = text.len().saturating_mul(8);
-    let mut ready = Vec::new();
-    'array: while position < text.len() {
-        let starts: Vec<_> = (position..text.len()).step_by(PART_BYTES).take(PARTS_AT_ONCE).collect();
-        let guess = |&from: &usize| {
-            let near = &text[..text.floor_char_boundary(from + 2 * PART_BYTES)];
-            let start = if from == position { Some(from) } else { next_event(near, from) };
-            start.map(|start| Part::parse(near, start, from + PART_BYTES).0)
-        };
-        let ((), guessed): (_, Vec<_>) =
-            rayon::join(|| ready.drain(..).for_each(&mut take), || starts.par_iter().map(guess).collect());
-        for (from, mut guessed) in starts.into_iter().zip(guessed) {
-            while position < text.len().min(from + PART_BYTES) {
-                let (part, reached) = match guessed.take_if(|part| part.start == position) {
-                    // The guess saw only some of the text, so what it could not read gets a second try.
-                    Some(part) if part.stop == Stop::BadText => (Part { stop: Stop::Limit, ..part }, 0),
-                    Some(part) => (part, 0),
-                    None => Part::parse(text, position, from + PART_BYTES),
-                };
-                let stop = part.stop;
-                position = part.end;
-                ready.push(part);
-                if stop == Stop::EndOfArray {
-                    outcome.end = Some(position);
-                    break 'array;
-                } else if stop == Stop::BadText {
-                    outcome.damage.push(position);
-                    spare_bytes = spare_bytes.saturating_sub(reached - position);
-                    position = resume(text, position, reached).filter(|_| spare_bytes > 0).unwrap_or(text.len());
+    let (first, has_ended) = (position, AtomicBool::new(false));
+    let starts = (first..text.len()).step_by(PART_BYTES).take_while(|_| !has_ended.load(Relaxed));
+    let guess = |from: usize| {
+        let near = &text[..text.floor_char_boundary(from + 2 * PART_BYTES)];
+        let start = if from == first { Some(from) } else { next_event(near, from) };
+        (from, start.map(|start| Part::parse(near, start, from + PART_BYTES).0))
+    };
+    map_in_order(starts, guess, |(from, mut guessed)| {
+        while position < text.len().min(from + PART_BYTES) {
+            let (part, reached) = match guessed.take_if(|part| part.start == position) {
+                // The guess saw only some of the text, so what it could not read gets a second try.
+                Some(part) if part.stop == Stop::BadText => (Part { stop: Stop::Limit, ..part }, 0),
+                Some(part) => (part, 0),
+                None => Part::parse(text, position, from + PART_BYTES),
+            };
+            position = match part.stop {
+                Stop::Limit => part.end,
+                Stop::EndOfArray => {
+                    outcome.end = Some(part.end);
+                    text.len()
                 }
-            }
+                Stop::BadText => {
+                    outcome.damage.push(part.end);
+                    spare_bytes = spare_bytes.saturating_sub(reached - part.end);
+                    resume(text, part.end, reached).filter(|_| spare_bytes > 0).unwrap_or(text.len())
+                }
+            };
+            take(part);
         }
-    }
-    ready.into_iter().for_each(take);
+        has_ended.store(position >= text.len(), Relaxed);
+    });
     outcome
 }
 
