@@ -5,7 +5,8 @@ use fxprof_processed_profile::{
     StackHandle, ThreadHandle, WeightType,
 };
 use proftrace_model::trace::Owner;
-use proftrace_model::{Event, FunctionId, ModuleKind, NANOS_PER_SECOND, Nanos, Sampling, StackId, Unit};
+use proftrace_model::{Event, FunctionId, LocationId, ModuleKind, NANOS_PER_SECOND, Nanos, Sampling, StackId, Unit};
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::Export;
@@ -19,7 +20,7 @@ pub fn add(export: &mut Export<'_>) {
     let categories =
         [("User", CategoryColor::Yellow), ("Kernel", CategoryColor::Orange), ("JIT", CategoryColor::Green)];
     let categories = categories.map(|(name, color)| export.profile.add_category(name, color));
-    let mut stacks = Stacks { categories, frames: FxHashMap::default(), stacks: FxHashMap::default() };
+    let mut stacks = Stacks { categories, threads: FxHashMap::default() };
     add_shown(export, shown, &mut stacks);
 
     let kind = Kind::register(&mut export.profile, "Sample", "Weight", Field::Number, CategoryColor::Purple);
@@ -48,8 +49,12 @@ fn add_shown(export: &mut Export<'_>, event: &Event, stacks: &mut Stacks) {
     export.profile.set_interval(SamplingInterval::from_nanos(interval as u64));
     export.profile.set_product(&format!("{}, in steps of {step} {}", event.name, event.unit.name()));
 
-    for (index, sample) in (0..).zip(event.samples.iter()) {
-        let thread = export.row(Owner::Thread(sample.thread)).handle;
+    // One thread at a time, so that its tables stay in the cache.
+    let handles = event.samples.thread.iter().map(|&thread| export.row(Owner::Thread(thread)).handle);
+    let mut order: Vec<_> = handles.zip(0..).collect();
+    order.par_sort_unstable();
+    for (thread, index) in order {
+        let sample = event.samples.get(index as usize);
         if event.unit == Unit::Bytes && step == 1 {
             export.profile.set_thread_samples_weight_type(thread, WeightType::Bytes);
         }
@@ -75,33 +80,55 @@ fn weight_step(event: &Event) -> i64 {
     step
 }
 
-/// Frames and stacks belong to a thread in this format.
 struct Stacks {
     /// For user, kernel and JIT code.
     categories: [CategoryHandle; 3],
-    frames: FxHashMap<(ThreadHandle, FunctionId), FrameHandle>,
-    stacks: FxHashMap<(ThreadHandle, StackId), Option<StackHandle>>,
+    threads: FxHashMap<ThreadHandle, ThreadStacks>,
+}
+
+/// Frames and stacks belong to a thread in this format.
+#[derive(Default)]
+struct ThreadStacks {
+    frames: FxHashMap<FunctionId, FrameHandle>,
+    stacks: FxHashMap<StackId, Option<StackHandle>>,
+    /// The last new stack, from its root. The next one mostly starts the same.
+    path: Vec<(LocationId, Option<StackHandle>)>,
 }
 
 impl Stacks {
     fn get(&mut self, export: &mut Export<'_>, thread: ThreadHandle, stack: StackId) -> Option<StackHandle> {
         let model = &export.recording.profile;
-        *self.stacks.entry((thread, stack)).or_insert_with(|| {
-            let root_first = model.stacks[stack].iter().flat_map(|&location| model.frames(location)).rev();
-            root_first.fold(None, |parent, frame| {
-                let frame = *self.frames.entry((thread, frame.function)).or_insert_with(|| {
-                    let (function, [user, kernel, jit]) = (&model.functions[frame.function], self.categories);
-                    let category = match &model.modules[function.module] {
-                        module if module.is_kernel() => kernel,
-                        module if module.kind == ModuleKind::Anonymous && !module.path.is_empty() => jit,
-                        _ => user,
-                    };
-                    let frame = Frame::Label(export.string(function.name));
-                    let info = FrameInfo { frame, category_pair: category.into(), flags: FrameFlags::empty() };
-                    export.profile.intern_frame(thread, info)
-                });
-                Some(export.profile.intern_stack(thread, parent, frame))
-            })
+        let ThreadStacks { frames, stacks, path } = self.threads.entry(thread).or_default();
+        *stacks.entry(stack).or_insert_with(|| {
+            let root_first = model.stacks[stack].iter().rev();
+            path.truncate(root_first.clone().zip(&*path).take_while(|(location, last)| **location == last.0).count());
+            let mut node = path.last().and_then(|last| last.1);
+            for &location in root_first.skip(path.len()) {
+                for function in model.frames(location).iter().rev().map(|frame| frame.function) {
+                    let frame =
+                        frames.entry(function).or_insert_with(|| add_frame(export, thread, function, self.categories));
+                    node = Some(export.profile.intern_stack(thread, node, *frame));
+                }
+                path.push((location, node));
+            }
+            node
         })
     }
+}
+
+fn add_frame(
+    export: &mut Export<'_>,
+    thread: ThreadHandle,
+    function: FunctionId,
+    [user, kernel, jit]: [CategoryHandle; 3],
+) -> FrameHandle {
+    let model = &export.recording.profile;
+    let function = &model.functions[function];
+    let category = match &model.modules[function.module] {
+        module if module.is_kernel() => kernel,
+        module if module.kind == ModuleKind::Anonymous && !module.path.is_empty() => jit,
+        _ => user,
+    };
+    let frame = Frame::Label(export.string(function.name));
+    export.profile.intern_frame(thread, FrameInfo { frame, category_pair: category.into(), flags: FrameFlags::empty() })
 }
