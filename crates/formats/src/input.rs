@@ -16,6 +16,8 @@ use crate::{Error, Result, detect};
 const MAX_WRAPPERS: usize = 4;
 /// How much of a mapped file is read before its pages are given back.
 pub(crate) const RELEASE_BYTES: usize = 4 << 20;
+/// How much is inflated before it is stored.
+const PIECE_BYTES: usize = 256 << 10;
 
 enum Storage {
     Mapped(Mmap),
@@ -45,12 +47,19 @@ impl Input {
             }
             return Ok(Self { folder: Some(path.to_owned()), ..Self::open(&data)? });
         }
-        Self::open_as_stored(path)?.unwrapped()
+        Self::from_file(File::open(path)?)
+    }
+
+    pub fn from_file(file: File) -> Result<Self> {
+        Self::as_stored(file)?.unwrapped()
     }
 
     /// Opens a file without looking at what it holds.
     pub(crate) fn open_as_stored(path: &Path) -> Result<Self> {
-        let mut file = File::open(path)?;
+        Self::as_stored(File::open(path)?)
+    }
+
+    fn as_stored(mut file: File) -> Result<Self> {
         let metadata = file.metadata()?;
         // Pipes and the kernel's own files have no length and cannot be mapped.
         if !metadata.is_file() || metadata.len() == 0 {
@@ -211,7 +220,6 @@ pub(crate) fn inflate(
 
 /// Getting new pages costs as much as decoding, so one core stores a piece while another decodes the next.
 fn read_on_two_cores(mut decoder: impl Read + Send, bytes: &mut Vec<u8>) -> io::Result<()> {
-    const PIECE_BYTES: usize = 256 << 10;
     let [mut piece, mut next] = [(); 2].map(|()| Vec::with_capacity(PIECE_BYTES));
     loop {
         let (decoded, stored) = rayon::join(
@@ -249,4 +257,26 @@ fn unzip(input: &Input, problems: &mut Problems) -> Result<Vec<u8>> {
         )
     });
     inflate(archive.by_index(*index).map_err(damaged)?, input.stored_size, "zip", problems)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn a_stream_keeps_every_byte_wherever_it_ends_or_breaks_off() {
+        for length in [1, PIECE_BYTES - 1, PIECE_BYTES, 2 * PIECE_BYTES, 3 * PIECE_BYTES + 1] {
+            let content: Vec<u8> = (0..length).map(|index| (index % 251) as u8).collect();
+            let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+            gzip.write_all(&content).unwrap();
+            let gzip = gzip.finish().unwrap();
+            for cut in [0, 4] {
+                let input = Input::from_bytes(gzip[..gzip.len() - cut].to_vec()).unwrap();
+                assert!(*input == content, "{length} bytes, cut by {cut}");
+                assert_eq!(input.problems().count("damaged_compression"), u64::from(cut > 0));
+            }
+        }
+    }
 }

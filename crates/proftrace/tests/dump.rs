@@ -86,6 +86,23 @@ fn sections_combine_and_each_stands_alone() {
 }
 
 #[test]
+#[cfg(unix)]
+fn a_dump_that_is_ended_while_it_waits_for_its_pipe_leaves_no_file() {
+    use std::io::Write;
+
+    let scratch = Scratch::new();
+    std::fs::create_dir(scratch.path("tmp")).unwrap();
+    let mut command = scratch.command(PROFTRACE);
+    command.args(["dump", "-"]).env("TMPDIR", scratch.path("tmp")).stdin(std::process::Stdio::piped());
+    let mut dump = command.spawn().unwrap();
+    // More than a pipe holds, so this returns only once the dump is storing it.
+    dump.stdin.as_mut().unwrap().write_all(&vec![0; 4 << 20]).unwrap();
+    dump.kill().unwrap();
+    dump.wait().unwrap();
+    assert_eq!(std::fs::read_dir(scratch.path("tmp")).unwrap().count(), 0);
+}
+
+#[test]
 fn every_form_of_a_file_has_the_same_records() {
     let plain = records(hiperf(false).as_file());
     assert_eq!(plain[4]["frames"][0]["name"], "main");

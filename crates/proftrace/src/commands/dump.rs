@@ -1,5 +1,5 @@
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
 use proftrace_formats::perf::dump::{PerfDump, Sections, Syntax, dump_elf, dump_proto};
@@ -77,14 +77,8 @@ impl Dump {
                 Ok(())
             })
         };
-        // The dump reads its input several times, and a file needs no memory for that.
-        let mut spool = None;
-        if path == Path::new("-") {
-            let file = spool.insert(tempfile::NamedTempFile::new().context("cannot make a temporary file")?);
-            io::copy(&mut io::stdin().lock(), file.as_file_mut())?;
-        }
-        let path = spool.as_ref().map_or(path, |spool| spool.path());
-        let input = Input::open(path)?;
+        let is_piped = path == Path::new("-");
+        let input = if is_piped { spool_standard_input()? } else { Input::open(path)? };
         let is_elf = self.elf.is_some() || input.starts_with(b"\x7fELF");
         let is_proto = self.proto.is_some() || sample_report::sniff(&input);
         ensure!(
@@ -92,12 +86,14 @@ impl Dump {
             "--stats counts the records of a perf.data file, and this is none"
         );
         if is_elf {
+            // Binaries are read only by path.
+            let copy = is_piped.then(tempfile::NamedTempFile::new).transpose()?;
+            copy.iter().try_for_each(|copy| fs::write(copy, &*input))?;
+            let path = copy.as_ref().map_or(path, |copy| copy.path());
             print(&|out| dump_elf(path, syntax, out).map(|()| Problems::default()))?;
         } else if is_proto {
             print(&|out| dump_proto(&input, syntax, out))?;
         } else {
-            // The mapping outlives the name, so an interrupted dump leaves nothing behind.
-            drop(spool);
             let all = !(self.head || self.data || self.features || self.stats);
             let sections = Sections {
                 head: all || self.head,
@@ -112,6 +108,14 @@ impl Dump {
         }
         Ok(problems)
     }
+}
+
+/// The dump reads its input several times, and a file needs no memory for that. It has no name, so that Ctrl-C leaves
+/// nothing behind.
+fn spool_standard_input() -> Result<Input> {
+    let mut file = tempfile::tempfile().context("cannot make a temporary file")?;
+    io::copy(&mut io::stdin().lock(), &mut file)?;
+    Ok(Input::from_file(file)?)
 }
 
 fn export(dump: &PerfDump<'_>, sample: u64) -> Result<()> {
