@@ -55,7 +55,7 @@ def record_scheduler(path: Path, *, compact: bool) -> None:
         run([RIG, "run", IMAGE, "--", "bash", "-c", RECORD, "record", config.name, path, str(LEAST_BYTES)])
 
 
-def write_track_events(path: Path) -> None:
+def write_track_events(path: Path, *, size: int = LEAST_BYTES, cpu_times: bool = False) -> None:
     """Nested slices on 16 threads, encoded as Chrome does. Times are differences, so one block can be repeated."""
     classes = import_module("perfetto.protos.perfetto.trace.perfetto_trace_pb2")
     head, block, dice = classes.Trace(), classes.Trace(), random.Random(1)
@@ -71,6 +71,11 @@ def write_track_events(path: Path) -> None:
             packet.interned_data.event_names.add(iid=name, name=f"Task::Step{name}")
         track = {"uuid": thread, "thread": {"pid": 100, "tid": 100 + thread, "thread_name": f"worker {thread}"}}
         head.packet.add(trusted_packet_sequence_id=thread, track_descriptor=track)
+        if cpu_times:
+            packet.trace_packet_defaults.track_event_defaults.extra_counter_track_uuids.append(100 + thread)
+            counter = {"type": "COUNTER_THREAD_TIME_NS", "is_incremental": True, "unit_multiplier": 1000}
+            clock = {"uuid": 100 + thread, "parent_uuid": thread, "counter": counter}
+            head.packet.add(trusted_packet_sequence_id=thread, track_descriptor=clock)
         depth = 0
         for step in range(4000):
             begins = depth == 0 or (depth < min(12, 3999 - step) and dice.random() < 0.5)
@@ -78,13 +83,17 @@ def write_track_events(path: Path) -> None:
             packet = block.packet.add(trusted_packet_sequence_id=thread, sequence_flags=2, trusted_uid=1000)
             packet.timestamp = dice.randrange(1, 300)
             packet.track_event.type = 1 if begins else 2
+            if cpu_times:
+                # Most of Chrome's events are microseconds apart, which compresses well.
+                packet.timestamp //= 64
+                packet.track_event.extra_counter_values.append(packet.timestamp)
             if begins:
                 packet.track_event.name_iid = dice.randrange(1, 500)
                 packet.track_event.category_iids.append(1)
                 if dice.random() < 0.4:
                     packet.track_event.debug_annotations.add(name_iid=1, int_value=step)
     repeated = block.SerializeToString()
-    path.write_bytes(head.SerializeToString() + repeated * (LEAST_BYTES // len(repeated) + 1))
+    path.write_bytes(head.SerializeToString() + repeated * (size // len(repeated) + 1))
 
 
 def scheduler_trace(bench: Bench, *, compact: bool) -> Path:
@@ -93,6 +102,10 @@ def scheduler_trace(bench: Bench, *, compact: bool) -> Path:
 
 def track_event_trace(bench: Bench) -> Path:
     return bench.input("track-events.pftrace", write_track_events)
+
+
+def cpu_time_trace(bench: Bench) -> Path:
+    return bench.input("cpu-times.pftrace", partial(write_track_events, size=LEAST_BYTES // 10, cpu_times=True))
 
 
 def main(bench: Bench) -> None:

@@ -1,9 +1,10 @@
-"""`report` on a megabyte of each large input, and on ten times all of it. Needs what the inputs' own suites do, 12 GB
-of disk and 16 GB of memory."""
+"""`report` on a megabyte of each large input, plain and gzipped, and on ten times all of it. Needs what the inputs' own
+suites do, 12 GB of disk and 16 GB of memory."""
 
 import re
 import struct
 import tempfile
+import zlib
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
@@ -15,6 +16,8 @@ from suites import chrome_json, kernel_traces, perfetto, profiles
 TIMES = 10
 SMALL_BYTES = 1_000_000
 MOST_SMALL_SECONDS = 0.05
+# Short runs are cheap and noisy, so there are this many times more.
+SMALL_RUNS = 5
 # Two timings of the same work differ by this much.
 TIME_NOISE = 1.15
 
@@ -57,14 +60,25 @@ def repeat_samples(source: Path, path: Path) -> None:
         out.writelines([head, file[start:end], *[samples] * (TIMES - 1), features])
 
 
+def gzip_start(file: Path) -> tuple[bytes, int]:
+    """As much of a file as fills a megabyte of gzip, and how much that is."""
+    packer, packed, size = zlib.compressobj(wbits=31), b"", 0
+    with file.open("rb") as whole:
+        while len(packed) < SMALL_BYTES and (piece := whole.read(1 << 16)):
+            packed, size = packed + packer.compress(piece) + packer.flush(zlib.Z_SYNC_FLUSH), size + len(piece)
+    return packed + packer.flush(), size
+
+
 def judge_small(bench: Bench, name: str, file: Path) -> None:
-    with tempfile.NamedTemporaryFile() as cut, file.open("rb") as whole:
-        cut.write(whole.read(SMALL_BYTES))
-        cut.flush()
-        [ours] = bench.time([bench.proftrace, "report", cut.name])
-    limit = f"limit: {1000 * MOST_SMALL_SECONDS:.0f} ms"
-    work = f"report of the first megabyte of {name}"
-    bench.judge(work, f"{1000 * ours.seconds:.0f} ms", limit, ours.seconds / MOST_SMALL_SECONDS, most=1)
+    with file.open("rb") as whole:
+        plain, (packed, size) = whole.read(SMALL_BYTES), gzip_start(file)
+    for what, content in [("the first megabyte", plain), (f"a megabyte of gzip that holds {megabytes(size)}", packed)]:
+        with tempfile.NamedTemporaryFile() as cut:
+            cut.write(content)
+            cut.flush()
+            [ours] = bench.time([bench.proftrace, "report", cut.name], runs=SMALL_RUNS * bench.runs)
+        took, limit = f"{1000 * ours.seconds:.0f} ms", f"limit: {1000 * MOST_SMALL_SECONDS:.0f} ms"
+        bench.judge(f"report of {what} of {name}", took, limit, ours.seconds / MOST_SMALL_SECONDS, most=1)
 
 
 def judge_growth(bench: Bench, name: str, usual: Path, tenfold: Path) -> None:
@@ -90,6 +104,7 @@ def main(bench: Bench) -> None:
     others = [
         ("a trace.dat", kernel / "trace.dat"),
         ("track events", perfetto.track_event_trace(bench)),
+        ("track events with CPU times", perfetto.cpu_time_trace(bench)),
         ("Chrome JSON", chrome_json.trace(bench, 20_000_000)),
     ]
     for name, file in [(name, file) for name, file, _ in repeated] + others:
