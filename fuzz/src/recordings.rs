@@ -33,7 +33,7 @@ pub(crate) fn read_with(bytes: &[u8], options: &ReadOptions) {
     }
 }
 
-/// Compact scheduler events have a second way through the tracker, which must give the same report.
+/// Compact scheduler events and counters can be added up without their rows, which must give the same report.
 pub fn perfetto(bytes: &[u8]) {
     read(bytes);
     let Ok(input) = Input::from_bytes(bytes.to_vec()) else { return };

@@ -10,6 +10,7 @@ use common::{Scratch, fixture, problem_count};
 use proftrace_formats::protobuf::Writer;
 use proftrace_formats::{Input, ReadOptions, perfetto};
 use proftrace_model::Recording;
+use proftrace_report::trace::TraceReport;
 use serde_json::{Value, json};
 
 fn python(scratch: &Scratch, script: &str, arguments: &[&str]) -> String {
@@ -258,6 +259,32 @@ fn track_events_give_slices_counters_and_flows() {
     }
     assert_eq!(["lost_packets", "unresolved_packets"].map(|kind| originals[0].problems.count(kind)), [1, 1]);
     assert_eq!(check(&scratch, "out")["slices"].as_object().unwrap().len(), 7);
+}
+
+#[test]
+#[ignore = "needs the perfetto package from PyPI"]
+fn track_events_give_one_report_whether_stored_or_added_up() {
+    let scratch = Scratch::new();
+    let deep = "array_values { ".repeat(40) + "int_value: 1" + &" }".repeat(40);
+    let more = format!(
+        "packet {{ timestamp: 70000 track_event {{ type: TYPE_INSTANT debug_annotations {{ name: 'deep' {deep} }} }} }}
+         packet {{ timestamp: 80000 track_event {{ type: TYPE_SLICE_END flow_ids: 5 }} }}
+         packet {{ timestamp: 90000 track_event {{ type: TYPE_COUNTER track_uuid: 5 counter_value: 4 }} }}
+         packet {{ timestamp: 50 track_event {{ type: TYPE_COUNTER track_uuid: 5 counter_value: 3 }} }}
+         packet {{ timestamp: 60 track_event {{ name: 'heap' legacy_event {{ phase: 67 }}
+           debug_annotations {{ name: 'used' int_value: 8 }} }} }}"
+    );
+    let trace = [encode(&scratch, "track_events", &[]), encode_text(&scratch, &more)].concat();
+    let [stored, added_up] = [false, true].map(|totals_only| {
+        let recording = try_read(&trace, &ReadOptions { totals_only, ..ReadOptions::default() }).unwrap();
+        assert_eq!(recording.trace.counters.len(), if totals_only { 1 } else { 8 });
+        assert_eq!(["unread_event_details", "unbound_flow_events"].map(|kind| recording.problems.count(kind)), [1, 1]);
+        assert_eq!(recording.span, Some(1..90000));
+        serde_json::to_value(TraceReport::new(&recording, usize::MAX)).unwrap()
+    });
+    assert_eq!(stored, added_up);
+    let level = json!({"name": "level", "owner": "", "count": 5, "min": -5, "max": 9007199254740993_i64, "last": 4});
+    assert_eq!(added_up["counters"][0], level);
 }
 
 #[test]
