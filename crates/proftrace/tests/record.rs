@@ -9,6 +9,7 @@ use std::process::{Child, Stdio};
 use std::time::Duration;
 
 use common::terminal::Terminal;
+use common::viewing::assert_opens_viewer;
 use common::{PROFTRACE, Scratch, problem_count, share};
 
 fn with_split() -> Scratch {
@@ -293,4 +294,11 @@ fn progress_stays_off_a_screen_that_the_program_writes_to() {
     terminal.wait_for("  Recording: ");
     drop(target);
     assert!(terminal.lasting_text().contains("Ctrl-C to stop.\r\nWrote perf.data"));
+}
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn a_recording_opens_in_the_viewer() {
+    let scratch = Scratch::new();
+    assert_opens_viewer(&scratch, scratch.command(PROFTRACE).args(["record", "--view", "--", "true"]));
 }

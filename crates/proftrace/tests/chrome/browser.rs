@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::process::Output;
 
+use crate::common::viewing::assert_opens_viewer;
 use crate::common::{PROFTRACE, Scratch, fixture, problem_count};
 use crate::runtimes::assert_same_javascript_as_perf;
 use crate::{BY_SAMPLES, files_in, leaf_samples};
@@ -132,4 +133,15 @@ fn a_sandboxed_renderer_is_recorded() {
     let file =
         run_with_prefix(&scratch, &url, &["setpriv", "--reuid", NOBODY, "--regid", NOBODY, "--clear-groups"], &[]);
     assert!(leaf_samples(&scratch.folded(&file, &BY_SAMPLES), "[anon") > 1000);
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn a_recording_opens_in_the_viewer() {
+    let (scratch, url) = with_page();
+    let mut command = scratch.command(PROFTRACE);
+    assert_opens_viewer(
+        &scratch,
+        command.args(["chrome", "--view", "--no-sandbox", &url, "--", "--dump-dom"]).args(OFFLINE),
+    );
 }

@@ -4,10 +4,13 @@
 pub mod perf_file;
 #[cfg(target_os = "linux")]
 pub mod terminal;
+#[cfg(unix)]
+pub mod viewing;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::time::{Duration, Instant};
 
 pub const PROFTRACE: &str = env!("CARGO_BIN_EXE_proftrace");
 
@@ -38,6 +41,14 @@ impl Scratch {
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(&path, content).unwrap();
         path
+    }
+
+    /// Writes a script under `bin/`.
+    pub fn write_program(&self, name: &str, script: &str) {
+        // A file that this process writes can be busy when it is run, if another test forks meanwhile.
+        self.write("script", script);
+        self.tool("mkdir", &["-p", "bin"]);
+        self.tool("install", &["script", name]);
     }
 
     /// Any program, set to run in the folder and to leave the user's caches and symbol servers alone.
@@ -117,4 +128,16 @@ pub fn problem_count(result: &serde_json::Value, kind: &str) -> u64 {
 pub fn share(folded: &BTreeMap<String, i64>, text: &str) -> f64 {
     let matching: i64 = folded.iter().filter(|(stack, _)| stack.contains(text)).map(|(_, value)| value).sum();
     matching as f64 / folded.values().sum::<i64>() as f64
+}
+
+/// Waits for a condition, for far longer than any should take.
+pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {
+    let began = Instant::now();
+    while !condition() {
+        if began.elapsed() > Duration::from_secs(60) {
+            return false;
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    true
 }

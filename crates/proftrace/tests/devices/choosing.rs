@@ -9,13 +9,6 @@ const PHONE: &str = "R58M12   device usb:1-2 product:a52 model:SM_A525F device:a
 const UNAUTHORIZED: &str = "9A271F   unauthorized usb:1-3 transport_id:2";
 const FORBIDDEN: &str = "0B11   no permissions (missing udev rules? user is in the plugdev group); see [x] usb:1-4";
 
-pub fn write_program(scratch: &Scratch, name: &str, script: &str) {
-    // A file that this process writes can be busy when it is run, if another test forks meanwhile.
-    scratch.write("script", script);
-    scratch.tool("mkdir", &["-p", "bin"]);
-    scratch.tool("install", &["script", name]);
-}
-
 /// Runs proftrace with nothing on its PATH but an adb and an hdc that print these lines.
 fn run(adb: Option<&[&str]>, hdc: Option<&[&str]>, serial: &str, arguments: &[&str]) -> Output {
     let scratch = Scratch::new();
@@ -23,7 +16,7 @@ fn run(adb: Option<&[&str]>, hdc: Option<&[&str]>, serial: &str, arguments: &[&s
     for (program, lines) in [("bin/adb", adb.map(|lines| [&heading, lines].concat())), ("bin/hdc", hdc.map(Vec::from))]
     {
         if let Some(lines) = lines {
-            write_program(&scratch, program, &format!("#!/bin/sh\nprintf %s '{}\r\n'\n", lines.join("\r\n")));
+            scratch.write_program(program, &format!("#!/bin/sh\nprintf %s '{}\r\n'\n", lines.join("\r\n")));
         }
     }
     let mut command = scratch.command(PROFTRACE);

@@ -1,8 +1,9 @@
 //! Dropped links, kills, and captures that overlap.
 
 use super::gpu::rig_with_driver;
-use super::rig::{RECORDING, Rig, Running, assert_has, eventually};
+use super::rig::{RECORDING, Rig, Running, assert_has};
 use super::trace::SCHED;
+use crate::common::eventually;
 
 /// A capture that has changed settings and launched its app, and runs until it is stopped.
 fn start_capture(rig: &Rig, app: &str, flags: &[&str]) -> Running {

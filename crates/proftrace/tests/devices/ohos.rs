@@ -1,7 +1,8 @@
 //! `ohos record`, with stand-ins for hdc, hiperf and hitrace.
 
-use super::rig::{RECORDING, Rig, assert_has, eventually};
+use super::rig::{RECORDING, Rig, assert_has};
 use super::trace::AWKWARD;
+use crate::common::eventually;
 
 #[test]
 #[ignore = "needs root and the device rig"]

@@ -5,8 +5,8 @@ use std::fs;
 use proftrace_formats::protobuf::Writer;
 
 use super::gpu::source;
-use super::rig::{RECORDING, Rig, Running, assert_has, eventually};
-use crate::common::{PROFTRACE, share};
+use super::rig::{RECORDING, Rig, Running, assert_has};
+use crate::common::{PROFTRACE, eventually, share};
 
 const BUILD_ID: [u8; 8] = [0xab, 0xcd, 1, 2, 3, 4, 5, 6];
 

@@ -5,9 +5,8 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
 
-use crate::common::{PROFTRACE, Scratch, fixture};
+use crate::common::{PROFTRACE, Scratch, eventually, fixture};
 
 pub const RECORDING: &str = "Recording; press Ctrl-C";
 pub const SECOND_DEVICE: &str = "127.0.0.1:5557";
@@ -96,7 +95,7 @@ impl Rig {
     /// Puts a script in front of adb, in which `real` runs the rig's.
     pub fn wrap_adb(&self, script: &str) {
         let script = format!("#!/bin/bash\nreal() {{ \"$RIG_STATE/bin/adb\" \"$@\"; }}\n{script}\n");
-        super::choosing::write_program(&self.scratch, "bin/adb", &script);
+        self.scratch.write_program("bin/adb", &script);
     }
 
     /// Every setting and property, and every file that a capture could leave.
@@ -177,18 +176,6 @@ impl Running {
     fn output(&self) -> String {
         fs::read_to_string(self.log.path()).unwrap()
     }
-}
-
-/// Waits for a condition, for far longer than any should take.
-pub fn eventually(mut condition: impl FnMut() -> bool) -> bool {
-    let began = Instant::now();
-    while !condition() {
-        if began.elapsed() > Duration::from_secs(60) {
-            return false;
-        }
-        std::thread::sleep(Duration::from_millis(20));
-    }
-    true
 }
 
 #[track_caller]

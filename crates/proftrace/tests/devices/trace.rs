@@ -6,6 +6,7 @@ use proftrace_formats::protobuf::Writer;
 
 use super::rig::{RECORDING, Rig, Running, SECOND_DEVICE, assert_has};
 use crate::common::PROFTRACE;
+use crate::common::viewing::assert_opens_viewer;
 
 /// Quotes, a command substitution, a backslash and more, none of which may act.
 pub const AWKWARD: &str = "a b'\"$(touch oops)`id`;*#é}\\";
@@ -164,4 +165,14 @@ fn android_10_has_its_daemons_switched_on_for_the_capture_only() {
     assert_eq!(rig.shell("getprop persist.traced.enable"), "1");
     running.signal("INT").finish(0);
     assert_eq!(rig.shell("getprop persist.traced.enable"), "0");
+}
+
+#[test]
+#[ignore = "needs root and the device rig"]
+fn a_trace_opens_in_the_viewer() {
+    let rig = Rig::new();
+    assert_opens_viewer(
+        &rig.scratch,
+        rig.command(PROFTRACE).args(["android", "trace", "sched", "-d", "300ms", "--view"]),
+    );
 }
