@@ -16,7 +16,7 @@ pub fn assert_opens_viewer(scratch: &Scratch, command: &mut Command) {
     // A background job starts with Ctrl-C ignored.
     // SAFETY: `signal` may be called between fork and exec.
     unsafe { command.pre_exec(|| Ok(_ = libc::signal(libc::SIGINT, libc::SIG_DFL))) };
-    let mut viewer = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut viewer = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let mut lines = BufReader::new(viewer.stdout.take().unwrap()).lines().map(Result::unwrap);
     let address = lines.find(|line| line.starts_with("http://127.0.0.1:")).expect("an address");
 
