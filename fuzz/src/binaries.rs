@@ -2,6 +2,7 @@
 
 use std::io::sink;
 
+use proftrace_formats::Input;
 use proftrace_formats::perf::dump::{Syntax, dump_elf};
 use proftrace_model::{Arch, Module, Recording};
 use proftrace_symbols::{
@@ -19,8 +20,8 @@ const PROBES: u64 = 24;
 pub fn elf(bytes: &[u8]) {
     SymbolTable::from_kallsyms(bytes);
     let path = crate::scratch_file("program", bytes);
-    let Ok(elf) = describe_elf(&path) else { return };
-    _ = dump_elf(&path, Syntax::Text, &mut sink());
+    let Ok(elf) = describe_elf(bytes.to_vec()) else { return };
+    _ = Input::open(&path).and_then(|input| dump_elf(input, &path, Syntax::Text, &mut sink()));
 
     let code = elf.sections.iter().filter(|section| section.flags & EXECUTABLE_SECTION != 0).take(4);
     let probes =

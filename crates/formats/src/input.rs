@@ -179,6 +179,12 @@ impl Deref for Input {
     }
 }
 
+impl AsRef<[u8]> for Input {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
 /// Turns a text file into UTF-8. A byte-order mark selects UTF-16, and stray bytes become U+FFFD.
 pub fn decode_text(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
@@ -276,6 +282,10 @@ mod tests {
                 let input = Input::from_bytes(gzip[..gzip.len() - cut].to_vec()).unwrap();
                 assert!(*input == content, "{length} bytes, cut by {cut}");
                 assert_eq!(input.problems().count("damaged_compression"), u64::from(cut > 0));
+            }
+            if length > 1 {
+                let half = Input::from_bytes(gzip[..gzip.len() / 2].to_vec()).unwrap();
+                assert!(content.starts_with(&half) && half.len() > length / 3, "{} of {length} bytes", half.len());
             }
         }
     }

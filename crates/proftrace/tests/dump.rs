@@ -265,6 +265,8 @@ fn a_binary_shows_what_nm_finds() {
     let words: Vec<_> = listing.lines().find(|line| line.ends_with(" heavy")).unwrap().split(' ').collect();
     let line = format!("[0x{}@0x{}]  heavy  (FUNC GLOBAL .symtab)", words[0], &words[1][8..]);
     assert!(scratch.run(&["dump", "--elf", "split"]).contains(&line));
+    let piped = scratch.tool("sh", &["-c", "cat split | \"$0\" dump -", PROFTRACE]);
+    assert!(piped.starts_with("dump elf: '-'") && piped.contains(&line));
 }
 
 #[test]

@@ -1,5 +1,5 @@
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
 use proftrace_formats::perf::dump::{PerfDump, Sections, Syntax, dump_elf, dump_proto};
@@ -66,19 +66,7 @@ impl Dump {
         files::check_default(path)?;
         let _activity = show_reading(path);
         let syntax = if self.json { Syntax::JsonLines } else { Syntax::Text };
-        let mut problems = Problems::default();
-        let mut print = |write: &dyn Fn(&mut dyn io::Write) -> Result<Problems, Error>| {
-            output::write_to(self.output.as_deref(), |out| {
-                // Only a bare I/O error is recognized as a closed pipe.
-                problems = write(out).map_err(|error| match error {
-                    Error::Io(error) => anyhow::Error::from(error),
-                    other => other.into(),
-                })?;
-                Ok(())
-            })
-        };
-        let is_piped = path == Path::new("-");
-        let input = if is_piped { spool_standard_input()? } else { Input::open(path)? };
+        let input = if path == Path::new("-") { spool_standard_input()? } else { Input::open(path)? };
         let is_elf = self.elf.is_some() || input.starts_with(b"\x7fELF");
         let is_proto = self.proto.is_some() || sample_report::sniff(&input);
         ensure!(
@@ -86,26 +74,33 @@ impl Dump {
             "--stats counts the records of a perf.data file, and this is none"
         );
         if is_elf {
-            // Binaries are read only by path.
-            let copy = is_piped.then(tempfile::NamedTempFile::new).transpose()?;
-            copy.iter().try_for_each(|copy| fs::write(copy, &*input))?;
-            let path = copy.as_ref().map_or(path, |copy| copy.path());
-            print(&|out| dump_elf(path, syntax, out).map(|()| Problems::default()))?;
+            return self.print(|out| dump_elf(input, path, syntax, out).map(|()| Problems::default()));
         } else if is_proto {
-            print(&|out| dump_proto(&input, syntax, out))?;
-        } else {
-            let all = !(self.head || self.data || self.features || self.stats);
-            let sections = Sections {
-                head: all || self.head,
-                records: all || self.data,
-                features: all || self.features,
-                counts: self.stats,
-            };
-            let dump = PerfDump::open(&input, sections)?;
-            self.export.map(|sample| export(&dump, sample)).transpose()?;
-            let options = ReadOptions { sympaths: self.sympath.clone(), ..ReadOptions::default() };
-            print(&|out| dump.write(syntax, &options, out))?;
+            return self.print(|out| dump_proto(&input, syntax, out));
         }
+        let all = !(self.head || self.data || self.features || self.stats);
+        let sections = Sections {
+            head: all || self.head,
+            records: all || self.data,
+            features: all || self.features,
+            counts: self.stats,
+        };
+        let dump = PerfDump::open(&input, sections)?;
+        self.export.map(|sample| export(&dump, sample)).transpose()?;
+        let options = ReadOptions { sympaths: self.sympath.clone(), ..ReadOptions::default() };
+        self.print(|out| dump.write(syntax, &options, out))
+    }
+
+    fn print(&self, write: impl FnOnce(&mut dyn io::Write) -> Result<Problems, Error>) -> Result<Problems> {
+        let mut problems = Problems::default();
+        output::write_to(self.output.as_deref(), |out| {
+            // Only a bare I/O error is recognized as a closed pipe.
+            problems = write(out).map_err(|error| match error {
+                Error::Io(error) => anyhow::Error::from(error),
+                other => other.into(),
+            })?;
+            Ok(())
+        })?;
         Ok(problems)
     }
 }

@@ -1,10 +1,10 @@
 //! An ELF file as plain data, for printing.
 
 use std::io;
-use std::path::Path;
 
 use proftrace_model::{Arch, BuildId};
 
+use super::image::Bytes;
 use super::symbols::Symbols;
 use super::{ElfHeader, Image, Section, Segment};
 
@@ -41,9 +41,9 @@ pub struct ElfSymbol {
     pub table: &'static str,
 }
 
-/// Reads the headers and symbols of an ELF file. The error does not repeat the path.
-pub fn describe_elf(path: &Path) -> io::Result<ElfDescription> {
-    let image = Image::open(path)?;
+/// Reads the headers and symbols of an ELF file.
+pub fn describe_elf(file: impl AsRef<[u8]> + Send + Sync + 'static) -> io::Result<ElfDescription> {
+    let image = Image::parse(Bytes::new(file), None)?;
     let embedded = image.mini_debug_info();
     let own = [".symtab", ".dynsym"].map(|name| (&image, name, name));
     let mut symbols = Vec::new();

@@ -37,7 +37,11 @@ impl Bytes {
         // SAFETY: the map is read-only, and its bytes are treated as untrusted. Linkers and package managers replace
         // a binary with a new file, which leaves the map as it was.
         let map = unsafe { Mmap::map(&file) }?;
-        Ok((Self { range: 0..map.len(), whole: Arc::new(map) }, metadata))
+        Ok((Self::new(map), metadata))
+    }
+
+    pub fn new(whole: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
+        Self { range: 0..whole.as_ref().len(), whole: Arc::new(whole) }
     }
 
     pub fn part(&self, offset: u64, size: u64) -> Option<Self> {
@@ -49,7 +53,7 @@ impl Bytes {
 
 impl From<Vec<u8>> for Bytes {
     fn from(bytes: Vec<u8>) -> Self {
-        Self { range: 0..bytes.len(), whole: Arc::new(bytes) }
+        Self::new(bytes)
     }
 }
 

@@ -7,7 +7,7 @@ use proftrace_symbols::{ElfDescription, Section, demangle, describe_elf};
 
 use super::Syntax;
 use super::printer::{Printer, put};
-use crate::Result;
+use crate::{Input, Result};
 
 const FILE_TYPES: [(u32, &str); 4] = [(1, "REL"), (2, "EXEC"), (3, "DYN"), (4, "CORE")];
 const MACHINES: [(u32, &str); 5] = [(3, "i386"), (40, "arm"), (62, "x86_64"), (183, "aarch64"), (243, "riscv")];
@@ -26,8 +26,8 @@ fn named(number: impl Into<u32>, names: &[(u32, &str)]) -> String {
     names.iter().find(|known| known.0 == number).map_or_else(|| format!("{number:#x}"), |known| known.1.to_owned())
 }
 
-pub fn dump_elf(path: &Path, syntax: Syntax, sink: &mut dyn Write) -> Result<()> {
-    let elf = describe_elf(path)?;
+pub fn dump_elf(input: Input, path: &Path, syntax: Syntax, sink: &mut dyn Write) -> Result<()> {
+    let elf = describe_elf(input)?;
     let mut out = Printer::new(syntax);
     out.entry("elf", |out| {
         put!(out, "dump elf: '{path}'\n", &path.to_string_lossy());
