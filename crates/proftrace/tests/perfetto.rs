@@ -265,16 +265,16 @@ fn track_events_give_slices_counters_and_flows() {
 #[ignore = "needs the perfetto package from PyPI"]
 fn track_events_give_one_report_whether_stored_or_added_up() {
     let scratch = Scratch::new();
-    let deep = "array_values { ".repeat(40) + "int_value: 1" + &" }".repeat(40);
-    let more = format!(
-        "packet {{ timestamp: 70000 track_event {{ type: TYPE_INSTANT debug_annotations {{ name: 'deep' {deep} }} }} }}
-         packet {{ timestamp: 80000 track_event {{ type: TYPE_SLICE_END flow_ids: 5 }} }}
-         packet {{ timestamp: 90000 track_event {{ type: TYPE_COUNTER track_uuid: 5 counter_value: 4 }} }}
-         packet {{ timestamp: 50 track_event {{ type: TYPE_COUNTER track_uuid: 5 counter_value: 3 }} }}
-         packet {{ timestamp: 60 track_event {{ name: 'heap' legacy_event {{ phase: 67 }}
-           debug_annotations {{ name: 'used' int_value: 8 }} }} }}"
-    );
-    let trace = [encode(&scratch, "track_events", &[]), encode_text(&scratch, &more)].concat();
+    let more = "packet { timestamp: 80000 track_event { type: TYPE_SLICE_END flow_ids: 5 } }
+        packet { timestamp: 90000 track_event { type: TYPE_COUNTER track_uuid: 5 counter_value: 4 } }
+        packet { timestamp: 50 track_event { type: TYPE_COUNTER track_uuid: 5 counter_value: 3 } }
+        packet { timestamp: 60 track_event { name: 'heap' legacy_event { phase: 67 }
+          debug_annotations { name: 'used' int_value: 8 } } }";
+    // Chrome puts an event's type (9) before its annotations (4), which Python never does. This one nests too deeply.
+    let message = |field, inner: &[u8]| Writer::default().bytes(field, inner).bytes.clone();
+    let deep = (0..40).fold(Writer::default().uint(4, 1).bytes.clone(), |inner, _| message(12, &inner));
+    let instant = message(1, &message(11, &Writer::default().uint(9, 3).bytes(4, deep).bytes));
+    let trace = [encode(&scratch, "track_events", &[]), encode_text(&scratch, more), instant].concat();
     let [stored, added_up] = [false, true].map(|totals_only| {
         let recording = try_read(&trace, &ReadOptions { totals_only, ..ReadOptions::default() }).unwrap();
         assert_eq!(recording.trace.counters.len(), if totals_only { 1 } else { 8 });

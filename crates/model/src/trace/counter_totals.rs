@@ -55,18 +55,43 @@ fn add(totals: &mut Vec<Option<CounterTotal>>, Counter { time, track, value }: C
 
 #[inline]
 fn is_beyond(value: Value, bound: Value, side: Ordering) -> bool {
-    // Floats cannot tell large integers apart.
-    match (value, bound) {
-        (Value::Int(value), Value::Int(bound)) => value.cmp(&bound) == side,
-        (Value::Uint(value), Value::Uint(bound)) => value.cmp(&bound) == side,
-        (_, Value::Null) => value.float().is_some_and(|value| !value.is_nan()),
-        _ => value.float().partial_cmp(&bound.float()) == Some(side),
+    if let (Value::Int(value), Value::Int(bound)) = (value, bound) {
+        return value.cmp(&bound) == side;
+    }
+    let Some(value) = rank(value) else { return false };
+    rank(bound).is_none_or(|bound| value.partial_cmp(&bound) == Some(side))
+}
+
+/// Orders numbers without ties, so that the order of the readings never matters: a float cannot tell large integers
+/// apart, and 5 is written unlike 5.0, as 0.0 is unlike -0.0.
+fn rank(value: Value) -> Option<(f64, i128, u8)> {
+    match value {
+        Value::Int(number) => Some((number as f64, number.into(), 1)),
+        Value::Uint(number) => Some((number as f64, number.into(), 1)),
+        Value::Float(number) if !number.is_nan() => {
+            Some((number, number as i128, 2 * u8::from(number.is_sign_positive())))
+        }
+        _ => None,
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn equal_numbers_of_two_types_give_the_same_extremes_in_any_order() {
+        const LARGE: i64 = 1 << 53;
+        let values = [Value::Float(0.0), Value::Int(0), Value::Int(LARGE + 1), Value::Float(LARGE as f64)];
+        for order in [[0, 1, 2, 3], [3, 2, 1, 0]] {
+            let mut trace = Trace::default();
+            order
+                .into_iter()
+                .for_each(|at| trace.add_up_reading(Counter { time: 0, track: TrackId(0), value: values[at] }));
+            let total = trace.counter_totals()[TrackId(0)].unwrap();
+            assert_eq!((total.least, total.most), (Value::Int(0), Value::Int(LARGE + 1)));
+        }
+    }
 
     #[test]
     fn readings_come_to_one_total_in_any_order_and_nan_hides_no_extreme() {
