@@ -1,6 +1,7 @@
 //! Perfetto traces: a run of protobuf packets from many writers, each with its own interned data and clocks.
 //!
-//! `reader` drives the reading. `schema` names the fields that are used, and `names` those that a trace only numbers.
+//! `survey` and then `reader` walk the packets. `schema` names the fields that are used, and `names` those that a trace
+//! only numbers.
 
 mod clocks;
 mod counters;
@@ -16,6 +17,7 @@ mod profile;
 mod reader;
 mod schema;
 mod sequence;
+mod survey;
 mod threads;
 mod track_event;
 mod write;
@@ -25,7 +27,7 @@ use proftrace_model::{Format, Recording};
 pub use self::packets::sniff;
 use self::profile::Sampler;
 pub use self::profile::deobfuscation_packets;
-use self::reader::Survey;
+use self::survey::Survey;
 pub use self::write::write;
 use crate::{Error, Input, ReadOptions, Result};
 
