@@ -38,7 +38,11 @@ pub fn perfetto(bytes: &[u8]) {
     read(bytes);
     let Ok(input) = Input::from_bytes(bytes.to_vec()) else { return };
     let [stored, added_up] = [false, true].map(|totals_only| {
-        let recording = proftrace_formats::read(&input, &ReadOptions { totals_only, ..ReadOptions::default() }).ok()?;
+        let recording = proftrace_formats::read(
+            &input,
+            &ReadOptions { totals_only, without_details: totals_only, ..ReadOptions::default() },
+        )
+        .ok()?;
         serde_json::to_string(&TraceReport::new(&recording, usize::MAX)).ok()
     });
     assert_eq!(stored, added_up);

@@ -38,8 +38,10 @@ pub struct ReadOptions {
     pub jit_tiers: bool,
     /// Whether the caller needs only totals of the scheduler's events and of programs' counters: the events' counts,
     /// [`Recording::scheduler_totals`] and [`proftrace_model::trace::Trace::counter_totals`]. A reader may then leave
-    /// out their rows, the thread states, and the arguments and flows of slices.
+    /// out their rows and the thread states.
     pub totals_only: bool,
+    /// Whether the caller shows neither the arguments of slices nor flows, which a reader may then leave out.
+    pub without_details: bool,
     pub perfetto: perfetto::Options,
 }
 

@@ -48,7 +48,7 @@ pub struct InputOptions {
     /// Keep only the time during which the first slice of this name ran
     #[arg(long, value_name = "NAME", conflicts_with_all = ["start", "end"])]
     marker: Option<String>,
-    /// Set by a command that shows only totals of the scheduler's events and of counters.
+    /// Set by a command that shows only totals.
     #[arg(skip)]
     pub totals_only: bool,
 }
@@ -116,6 +116,7 @@ impl InputOptions {
             sympaths: self.sympath.clone(),
             jit_tiers: self.jit_tiers,
             totals_only,
+            without_details: self.totals_only,
             ..ReadOptions::default()
         };
         let mut recording = proftrace_formats::open(path, &options)?;

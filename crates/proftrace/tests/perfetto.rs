@@ -276,7 +276,9 @@ fn track_events_give_one_report_whether_stored_or_added_up() {
     let instant = message(1, &message(11, &Writer::default().uint(9, 3).bytes(4, deep).bytes));
     let trace = [encode(&scratch, "track_events", &[]), encode_text(&scratch, more), instant].concat();
     let [stored, added_up] = [false, true].map(|totals_only| {
-        let recording = try_read(&trace, &ReadOptions { totals_only, ..ReadOptions::default() }).unwrap();
+        let recording =
+            try_read(&trace, &ReadOptions { totals_only, without_details: totals_only, ..ReadOptions::default() })
+                .unwrap();
         assert_eq!(recording.trace.counters.len(), if totals_only { 1 } else { 8 });
         assert_eq!(["unread_event_details", "unbound_flow_events"].map(|kind| recording.problems.count(kind)), [1, 1]);
         assert_eq!(recording.span, Some(1..90000));

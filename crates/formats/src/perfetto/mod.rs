@@ -69,6 +69,6 @@ fn read_then<T>(input: &Input, options: &ReadOptions, finish: impl FnOnce(Sample
     if survey.packet_count == 0 {
         return Err(Error::malformed("it is a Perfetto trace without one whole packet; copy the file again"));
     }
-    let sampler = reader::read(file, survey, input, options.totals_only, &mut recording);
+    let sampler = reader::read(file, survey, input, options, &mut recording);
     Ok(finish(sampler, recording))
 }

@@ -22,8 +22,8 @@ use super::threads::{self, Threads};
 use super::track_event::{self, TrackEvents};
 use super::write::RECORDER;
 use super::{gpu, logs, names};
-use crate::Input;
 use crate::protobuf::Fields;
+use crate::{Input, ReadOptions};
 
 const METADATA: [&str; 12] = [
     "android_aflags",
@@ -45,16 +45,16 @@ pub fn read<'a>(
     file: &'a [u8],
     survey: Survey<'a>,
     input: &Input,
-    totals_only: bool,
+    options: &ReadOptions,
     recording: &mut Recording,
 ) -> Sampler<'a> {
     let clocks = GlobalClocks::new(&survey.snapshots);
     recording.problems.merge(survey.problems);
-    survey.bundles.read(file, input, &clocks, totals_only, recording);
+    survey.bundles.read(file, input, &clocks, options.totals_only, recording);
 
     // Most events begin or end a slice.
     recording.trace.slices.reserve(survey.plain_track_events / 2);
-    let track_events = TrackEvents::new(survey.descriptors, totals_only);
+    let track_events = TrackEvents::new(survey.descriptors, options);
     let mut reader = Reader { clocks, track_events, ..Reader::default() };
     let mut sequences: HashMap<u32, Sequence<'a>, FxBuildHasher> = HashMap::default();
     let mut release_up_to = input.releaser(file);

@@ -6,8 +6,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::roles::Role;
 use super::{
-    Counter, DisplayFrame, EventRef, Flow, Owner, Slice, SliceId, Slices, StateSpan, TaskState, ThreadStates, Trace,
-    TrackId, UNFINISHED, end_time,
+    Counter, DisplayFrame, EventRef, Flow, Owner, Slice, SliceId, StateSpan, TaskState, ThreadStates, Trace, TrackId,
+    UNFINISHED, end_time,
 };
 use crate::{Id, Nanos, Selection, Table, Tasks};
 
@@ -107,14 +107,13 @@ impl Trace {
     }
 
     fn narrow_slices(&mut self, window: &Range<Nanos>, tracks: &Table<TrackId, bool>) {
-        let mut slices = Slices::default();
-        let mut new_ids = vec![SliceId::NONE; self.slices.len()];
-        for (row, slice) in self.slices.iter().enumerate().filter(|(_, slice)| tracks[slice.track]) {
-            if let Some((time, duration)) = clip(slice.time, slice.duration, window) {
-                new_ids[row] = SliceId::from_index(slices.len());
-                slices.push(Slice { time, duration, ..slice });
-            }
-        }
+        let slices = &mut self.slices;
+        let (mut new_ids, mut unused_ids) = (vec![SliceId::NONE; slices.len()], (0..).map(SliceId));
+        slices.rewrite(|row, slice| {
+            let (time, duration) = clip(slice.time, slice.duration, window).filter(|_| tracks[slice.track])?;
+            new_ids[row] = unused_ids.next()?;
+            Some(Slice { time, duration, ..slice })
+        });
         let moved = |slice: SliceId| new_ids.get(slice.index()).copied().filter(|&slice| slice != SliceId::NONE);
         self.slice_order = self.slice_order.iter().filter_map(|&slice| moved(slice)).collect();
         for slice in &self.slice_order {
@@ -128,15 +127,18 @@ impl Trace {
         self.flows = flows.collect();
         let frames = self.frames.iter().filter_map(|&frame| Some(DisplayFrame { slice: moved(frame.slice)?, ..frame }));
         self.frames = frames.collect();
-        self.slices = slices;
     }
 
     fn narrow_counters(&mut self, window: &Range<Nanos>, tracks: &Table<TrackId, bool>) {
         let mut at_cut = vec![None; tracks.len()];
-        for counter in self.counters.iter().take_while(|counter| counter.time <= window.start) {
+        let earlier = self.counters.time.partition_point(|&time| time <= window.start);
+        for counter in self.counters.iter().take(earlier) {
             at_cut[counter.track.index()] = Some(Counter { time: window.start, ..counter });
         }
-        let inside = self.counters.iter().filter(|counter| window.start < counter.time && counter.time < window.end);
-        self.counters = at_cut.into_iter().flatten().chain(inside).filter(|counter| tracks[counter.track]).collect();
+        let mut at_cut = at_cut.into_iter().flatten();
+        self.counters.rewrite(|row, counter| {
+            let kept = if row < earlier { at_cut.next() } else { Some(counter).filter(|it| it.time < window.end) };
+            kept.filter(|counter| tracks[counter.track])
+        });
     }
 }

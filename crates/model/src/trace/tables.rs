@@ -28,6 +28,22 @@ macro_rules! columns {
                 $(self.$field.reserve(rows);)*
             }
 
+            /// Replaces each row, given with its number, or drops it. It takes no new memory.
+            #[inline]
+            pub fn rewrite(&mut self, mut rewritten: impl FnMut(usize, $row) -> Option<$row>) {
+                let mut kept = 0;
+                for number in 0..self.len() {
+                    if let Some(row) = rewritten(number, self.get(number)) {
+                        $(self.$field[kept] = row.$field;)*
+                        kept += 1;
+                    }
+                }
+                $(
+                    self.$field.truncate(kept);
+                    self.$field.shrink_to_fit();
+                )*
+            }
+
             #[inline]
             pub fn get(&self, row: usize) -> $row {
                 $row { $($field: self.$field[row],)* }

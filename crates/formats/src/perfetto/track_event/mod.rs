@@ -15,6 +15,7 @@ use super::message::{Field, field, words};
 use super::schema::{clock_id, event_type, interned, legacy_event, track_event};
 use super::sequence::{State, count_unresolved};
 use super::threads::Threads;
+use crate::ReadOptions;
 use crate::protobuf::{Fields, Malformed};
 
 /// The single fields of one event.
@@ -32,9 +33,9 @@ struct Event<'a> {
 }
 
 impl Event<'_> {
-    /// Totals need those of a legacy event, which may be a counter's readings or a thread's name.
-    fn needs_arguments(&self, totals_only: bool) -> bool {
-        !totals_only || !matches!(self.kind, event_type::BEGIN | event_type::END | event_type::INSTANT)
+    /// Those of a legacy event are always needed, since they may be a counter's readings or a thread's name.
+    fn needs_arguments(&self, without_details: bool) -> bool {
+        !without_details || !matches!(self.kind, event_type::BEGIN | event_type::END | event_type::INSTANT)
     }
 }
 
@@ -42,6 +43,7 @@ impl Event<'_> {
 pub struct TrackEvents<'a> {
     descriptors: Descriptors<'a>,
     totals_only: bool,
+    without_details: bool,
     legacy: Legacy,
     flattened: Flattened,
     // The repeated fields of the current event.
@@ -51,8 +53,9 @@ pub struct TrackEvents<'a> {
 }
 
 impl<'a> TrackEvents<'a> {
-    pub fn new(descriptors: Descriptors<'a>, totals_only: bool) -> Self {
-        Self { descriptors, totals_only, ..Self::default() }
+    pub fn new(descriptors: Descriptors<'a>, options: &ReadOptions) -> Self {
+        let &ReadOptions { totals_only, without_details, .. } = options;
+        Self { descriptors, totals_only, without_details, ..Self::default() }
     }
 
     pub fn read(
@@ -95,7 +98,7 @@ impl<'a> TrackEvents<'a> {
             _ => self.descriptors.resolve(uuid.unwrap_or(0), time, threads, recording).track,
         };
         let trace = &mut recording.trace;
-        if !self.flattened.args.is_empty() && event.needs_arguments(self.totals_only) {
+        if !self.flattened.args.is_empty() && event.needs_arguments(self.without_details) {
             event.label.args = trace.args.add(self.flattened.args.iter().copied());
         }
         let slice = match event.kind {
@@ -114,8 +117,8 @@ impl<'a> TrackEvents<'a> {
                 )
             }
         };
-        // Totals count only the flows that may lie in no slice.
-        if self.totals_only && slice.is_some() {
+        // A flow that may lie in no slice is still needed, to be counted.
+        if self.without_details && slice.is_some() {
             return;
         }
         self.flows.extend(event.legacy.get(Field::bytes).and_then(legacy::bound_flow));
@@ -133,7 +136,7 @@ impl<'a> TrackEvents<'a> {
         strings: &mut Strings,
     ) -> Result<(), Malformed> {
         use track_event::*;
-        let Self { flattened, flows, extras: [ints, floats], totals_only, .. } = self;
+        let Self { flattened, flows, extras: [ints, floats], without_details, .. } = self;
         flattened.args.clear();
         flows.clear();
         for (tracks, values) in [&mut *ints, &mut *floats] {
@@ -163,8 +166,8 @@ impl<'a> TrackEvents<'a> {
                 VALUE => event.value = Value::Int(value.int()),
                 DOUBLE_VALUE => event.value = Value::Float(value.float()),
                 // Nested values are still flattened, which counts those that are left out.
-                ANNOTATIONS if !event.needs_arguments(*totals_only) && !args::nests(value.bytes()) => {}
-                TASK_EXECUTION | SOURCE_LOCATION | SOURCE_LOCATION_IID if !event.needs_arguments(*totals_only) => {}
+                ANNOTATIONS if !event.needs_arguments(*without_details) && !args::nests(value.bytes()) => {}
+                TASK_EXECUTION | SOURCE_LOCATION | SOURCE_LOCATION_IID if !event.needs_arguments(*without_details) => {}
                 ANNOTATIONS => flat.annotation(value.bytes()),
                 TASK_EXECUTION => flat.task_execution(value.bytes()),
                 LOG_MESSAGE => flat.log_message(value.bytes()),
