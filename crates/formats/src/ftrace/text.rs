@@ -26,19 +26,19 @@ fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 pub fn add(text: &[u8], recording: &mut Recording, done: impl Fn(&[u8]) + Sync) {
     let header = lines(text).take_while(|line| line::parse(line).is_none());
     let overwritten = header.filter_map(|line| read_header(&String::from_utf8_lossy(line), recording)).last();
-    let mut pieces = Vec::new();
     let mut rest = text;
     let piece_bytes = (text.len() / LEAST_PIECES).clamp(LEAST_PIECE_BYTES, MOST_PIECE_BYTES);
-    while !rest.is_empty() {
+    // Cutting maps the pages around each cut, which may be all of them, so it keeps just ahead of the reading.
+    let pieces = std::iter::from_fn(|| {
         // A piece starts with an event, so that the lines of a stack stay together.
         let least = rest.len().min(piece_bytes);
         let mut later = lines(&rest[least..]).enumerate().take(MAX_CONTINUATION_LINES);
         let tail = later.by_ref().take_while(|(index, line)| *index == 0 || line::parse(line).is_none());
         let piece;
         (piece, rest) = rest.split_at(least + tail.map(|(_, line)| line.len()).sum::<usize>());
-        pieces.push(piece);
-    }
-    read_parts(recording, &pieces, |piece| {
+        Some(piece).filter(|piece| !piece.is_empty())
+    });
+    read_parts(recording, pieces, |piece| {
         let part = Reader::default().read(piece);
         done(piece);
         part

@@ -33,8 +33,7 @@ pub fn add_samples(recording: &mut Recording, tracing_data: &[u8], samples: Vec<
         // Only the descriptions matter here, and events that lack one are counted below.
         _ = data.read_sections(&mut Cursor::new(rest, preamble.endian));
     }
-    let pieces: Vec<_> = samples.chunks(SAMPLES_PER_PART).collect();
-    read_parts(recording, &pieces, |samples| {
+    read_parts(recording, samples.chunks(SAMPLES_PER_PART), |samples| {
         let mut decoder = Decoder::new(&data);
         samples.iter().for_each(|sample| decoder.add(sample.time, sample.cpu, sample.data));
         decoder.finish()

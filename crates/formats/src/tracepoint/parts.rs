@@ -22,7 +22,11 @@ pub struct Part {
 }
 
 /// Adds the events of every piece to the recording, with the gaps that their losses leave.
-pub fn read_parts<Piece: Sync>(recording: &mut Recording, pieces: &[Piece], read: impl Fn(&Piece) -> Part + Sync) {
+pub fn read_parts<Piece: Send>(
+    recording: &mut Recording,
+    pieces: impl IntoIterator<Item = Piece> + Send,
+    read: impl Fn(Piece) -> Part + Sync,
+) {
     let Recording { trace, strings, problems, .. } = recording;
     let mut losses = Vec::new();
     map_in_order(pieces, read, |part| {
