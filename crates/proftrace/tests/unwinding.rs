@@ -4,6 +4,8 @@
 mod common;
 mod steps;
 
+use std::collections::BTreeSet;
+
 use common::{Scratch, fixture, share};
 use steps::{RECORDING, plain_below, record, shared, stacks, stacks_from};
 
@@ -123,6 +125,20 @@ fn a_32_bit_process_is_unwound() {
         steps::run(&scratch, &["signal"]);
         assert_through_signal(&scratch, &with_vdso);
     }
+}
+
+#[test]
+#[ignore = "needs gcc-multilib"]
+fn frame_pointers_lead_through_32_bit_code_that_is_built_like_the_vdso() {
+    let without_tables = ["-g0", "-fno-asynchronous-unwind-tables", "-fno-omit-frame-pointer", "-DALIGNMENT=4"];
+    let flags = [&["-m32", "-pie", "-fzero-call-used-regs=used-gpr"], &without_tables[..]].concat();
+    // Not below `main`, which realigns its stack in a way that only a rule can tell.
+    let scratch = record(&flags, &["thread"]);
+    let (thunks, others): (BTreeSet<_>, _) =
+        stacks_from(&scratch, "thread", &[]).into_iter().partition(|stack| stack.contains("get_pc_thunk"));
+    assert_eq!(others, plain_below("thread", false));
+    let callers: BTreeSet<_> = thunks.iter().map(|stack| stack.rsplit_once(';').unwrap().0.to_owned()).collect();
+    assert!(callers.is_subset(&others) && callers.len() >= 4, "{thunks:#?}");
 }
 
 #[test]

@@ -10,6 +10,8 @@ const PUSH_FRAME_POINTER: u8 = 0x55;
 const RETURN: u8 = 0xc3;
 /// The longest call instruction of any architecture, without prefixes.
 const LONGEST_CALL: usize = 7;
+/// More instructions than it takes to clear every register.
+const MOST_SKIPPED: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Call {
@@ -63,10 +65,45 @@ pub fn saves_frame_pointer(image: &Image, address: u64) -> bool {
     matches!(image.bytes_from(address), Some([PUSH_FRAME_POINTER, ..] | [0xf3, 0x0f, 0x1e, _, PUSH_FRAME_POINTER, ..]))
 }
 
+/// Whether the x86 instruction at a linked address copies the stack pointer to the frame pointer.
+pub fn sets_frame_pointer(image: &Image, address: u64) -> bool {
+    matches!(image.bytes_from(address), Some([0x89, 0xe5, ..] | [0x48, 0x89, 0xe5, ..]))
+}
+
 /// Whether the x86 instruction at a linked address runs only while the return address is on top of the stack.
 pub fn is_first_or_last(image: &Image, address: u64) -> bool {
+    let next = |&at: &u64| Some(at.wrapping_add(length_if_stack_is_kept(image, at)?));
+    let end = std::iter::successors(Some(address), next).take(MOST_SKIPPED).last();
     // The last pattern is `endbr`, which marks the start of a function.
-    matches!(image.bytes_from(address), Some([PUSH_FRAME_POINTER | RETURN, ..] | [0xf3, 0x0f, 0x1e, 0xfa | 0xfb, ..]))
+    matches!(
+        end.and_then(|end| image.bytes_from(end)),
+        Some([PUSH_FRAME_POINTER | RETURN, ..] | [0xf3, 0x0f, 0x1e, 0xfa | 0xfb, ..])
+    )
+}
+
+/// Knows what compilers put before a prologue, to find the global offset table, and after an epilogue, to clear
+/// registers. The 32-bit vDSO has both, and no rules for them.
+fn length_if_stack_is_kept(image: &Image, address: u64) -> Option<u64> {
+    const STACK_POINTER: u8 = 4;
+    match *image.bytes_from(address)? {
+        // `xor` of a register.
+        [0x31, operands @ 0xc0..=0xff, ..] if operands & 7 != STACK_POINTER => Some(2),
+        // `add` of a constant to eax, or to another register.
+        [0x05, ..] => Some(5),
+        [0x81, operand @ 0xc0..=0xc7, ..] if operand & 7 != STACK_POINTER => Some(6),
+        [0xe8, ..] if follows_thunk_call(image, address.wrapping_add(5)) => Some(5),
+        _ => is_thunk(image, address).then_some(3),
+    }
+}
+
+/// Whether the function at a linked address only reads its return address, by which 32-bit x86 code learns where it is.
+fn is_thunk(image: &Image, address: u64) -> bool {
+    matches!(image.bytes_from(address), Some([0x8b, operands, 0x24, RETURN, ..]) if operands & 0xc7 == 0x04)
+}
+
+/// Whether a linked address of x86 code is the return address of a call to such a thunk.
+pub fn follows_thunk_call(image: &Image, address: u64) -> bool {
+    matches!(call_before(image, Arch::X86, address), Some(Call::Direct(callee)) if is_thunk(image, callee))
 }
 
 /// The row of the code to which a signal handler returns. musl and the aarch64 vDSO have no table for it.

@@ -25,7 +25,11 @@ impl<'a> Walk<'a> {
                 // Unless it is about to switch, its callers are on a goroutine's stack, which was not copied.
                 return self.step_by_frame_pointer().map_err(|_| StackEnd::OutOfBytes);
             }
-            if was_interrupted && let Some(row) = self.row_of_leaf(binary, linked) {
+            let next = linked.wrapping_add((!was_interrupted).into());
+            // A thunk is the one function that is called without a frame.
+            let may_lack_frame =
+                was_interrupted || (self.cursor.abi.arch == Arch::X86 && code::follows_thunk_call(&binary.image, next));
+            if may_lack_frame && let Some(row) = self.row_of_leaf(binary, next) {
                 let return_address = self.cursor.apply_row(&row)?;
                 return self.check_return_address(return_address, false);
             }
@@ -44,15 +48,17 @@ impl<'a> Walk<'a> {
         self.check_return_address(return_address, true)
     }
 
-    /// The row of an interrupted x86 function that has no frame record at the moment.
+    /// The row of an x86 function that has no frame record at the moment.
     fn row_of_leaf(&mut self, binary: &Binary, address: u64) -> Option<Row> {
         let (abi, image) = (self.cursor.abi, &binary.image);
         let top = self.cursor.read(self.cursor.stack_pointer).ok().filter(|_| abi.link.is_none())?;
         if code::is_first_or_last(image, address) {
             return Some(Row::on_entry(abi));
         }
-        if self.cursor.register(abi.frame_pointer()) == Ok(top) && top > self.cursor.stack_pointer {
-            // The frame pointer has just been pushed.
+        if self.cursor.register(abi.frame_pointer()) == Ok(top)
+            && (top > self.cursor.stack_pointer || code::sets_frame_pointer(image, address))
+        {
+            // The frame pointer has just been pushed. A caller that keeps none may have left anything in it.
             let word = abi.word_size as i64;
             return Some(Row::sized(abi, 2 * word, [(abi.program_counter, -word)]));
         }
