@@ -1,7 +1,5 @@
 //! Where results and messages go.
 
-mod draft;
-
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
@@ -40,7 +38,7 @@ pub fn write_to(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> Resul
     let written = if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
         File::create(path).map_err(Into::into).and_then(|mut device| buffered(&mut device, false))
     } else {
-        draft::replace(path, |file| buffered(file, true))
+        proftrace_draft::replace(path, |file| buffered(file, true))
     };
     written.with_context(|| format!("cannot write {}", path.display()))
 }

@@ -6,10 +6,12 @@ mod steps;
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::os::unix::fs::MetadataExt;
 use std::process::{Child, Command, Stdio};
 
-use common::{PROFTRACE, Scratch, fixture, problem_count, share};
+use common::{PROFTRACE, Scratch, eventually, fixture, problem_count, share};
 use proftrace_model::{Arch, BuildId, Module, ModuleKind, Modules, Placement, Recording};
 use proftrace_symbols::{Binaries, SearchOptions};
 use steps::{RECORDING, plain_below, record, stacks, stacks_from};
@@ -344,7 +346,7 @@ fn debuginfod_is_asked_only_when_the_user_names_it() {
     scratch.tool("strip", &["calls", "-o", "served/calls"]);
     fs::remove_file(scratch.path("calls")).unwrap();
 
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
     let mut command = scratch.command("debuginfod");
     command.args(["-vvv", "-F", "-d", "index.sqlite", "-p", &port, "served"]).stderr(Stdio::null());
     let server = Running(command.spawn().unwrap());
@@ -371,6 +373,44 @@ fn debuginfod_is_asked_only_when_the_user_names_it() {
     fs::remove_dir_all(scratch.path(".cache")).unwrap();
     let info = run(&["info", RECORDING]);
     assert!(info.contains(&format!("{url}/buildid/{id}/executable: ")) && !info.contains("secret"), "{info}");
+}
+
+#[test]
+fn a_download_that_is_stopped_or_wrong_leaves_nothing_in_the_cache() {
+    let scratch = record(&[], &[]);
+    let folder = scratch.path("cache").join(build_id(&scratch, "calls"));
+    fs::remove_file(scratch.path("calls")).unwrap();
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let other_program = fs::read("/bin/sh").unwrap();
+    let ask = || {
+        let mut command = scratch.command(PROFTRACE);
+        command.env("DEBUGINFOD_URLS", format!("http://{}", server.local_addr().unwrap()));
+        command.env("DEBUGINFOD_CACHE_PATH", "cache").args(["info", RECORDING]);
+        command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap()
+    };
+    let answer = |length: usize| {
+        let mut client = server.accept().unwrap().0;
+        BufReader::new(&client).lines().map(Result::unwrap).find(String::is_empty);
+        write!(client, "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n").unwrap();
+        client.write_all(&other_program).unwrap();
+        client
+    };
+
+    let stopped = Running(ask());
+    let _unfinished = answer(2 * other_program.len());
+    let open_files = format!("/proc/{}/fd", stopped.0.id());
+    let is_draft = |file: fs::DirEntry| fs::read_link(file.path()).is_ok_and(|path| path.starts_with(&folder));
+    assert!(eventually(|| fs::read_dir(&open_files).unwrap().flatten().any(is_draft)));
+    drop(stopped);
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+
+    let misled = ask();
+    answer(other_program.len());
+    drop(server);
+    let info = String::from_utf8(misled.wait_with_output().unwrap().stdout).unwrap();
+    assert!(info.contains("has another build id"), "{info}");
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+    assert_eq!(folder.metadata().unwrap().mode() & 0o077, 0);
 }
 
 /// Starts a command that prints a line once it runs, and records it for a moment.

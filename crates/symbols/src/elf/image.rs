@@ -34,10 +34,13 @@ impl Bytes {
         std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NONBLOCK);
         let file = options.read(true).open(path)?;
         let metadata = regular(file.metadata()?)?;
+        Ok((Self::map_open(&file)?, metadata))
+    }
+
+    pub fn map_open(file: &File) -> io::Result<Self> {
         // SAFETY: the map is read-only, and its bytes are treated as untrusted. Linkers and package managers replace
         // a binary with a new file, which leaves the map as it was.
-        let map = unsafe { Mmap::map(&file) }?;
-        Ok((Self::new(map), metadata))
+        unsafe { Mmap::map(file) }.map(Self::new)
     }
 
     pub fn new(whole: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {

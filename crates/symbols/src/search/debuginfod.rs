@@ -12,7 +12,7 @@ use ureq::Agent;
 
 use super::Log;
 use super::places::unpadded_hex;
-use crate::elf::Image;
+use crate::elf::{Bytes, Image};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// As in elfutils. A server may have to unpack a large package before it answers.
@@ -77,14 +77,18 @@ impl Debuginfod {
             _ => io::Error::other(server.failure.get_or_init(|| error.to_string()).clone()),
         })?;
         eprintln!("Downloading {}", without_password(url));
-        let folder = cached.parent().unwrap_or(cached);
-        fs::create_dir_all(folder)?;
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        io::copy(&mut response.into_body().into_reader(), &mut draft)?;
-        if !Image::open(draft.path())?.build_id().is_some_and(|found| found.matches(id)) {
-            return Err(io::Error::other("refused, because the file that it sent has another build id"));
-        }
-        draft.persist(cached)?;
+        let mut folder = fs::DirBuilder::new();
+        // The server may be a private one.
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
+        folder.recursive(true).create(cached.parent().unwrap_or(cached))?;
+        proftrace_draft::replace(cached, |draft| {
+            io::copy(&mut response.into_body().into_reader(), draft)?;
+            if !Image::parse(Bytes::map_open(draft)?, None)?.build_id().is_some_and(|found| found.matches(id)) {
+                return Err(io::Error::other("refused, because the file that it sent has another build id"));
+            }
+            Ok(())
+        })?;
         Image::open(cached)
     }
 }

@@ -5,9 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Seek};
 use std::path::Path;
 
-use anyhow::Result;
-
-pub fn replace(path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+pub fn replace<E: From<io::Error>>(path: &Path, write: impl FnOnce(&mut File) -> Result<(), E>) -> Result<(), E> {
     // Replacing the target of a link keeps the link.
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     let folder = path.parent().unwrap_or(&path);
