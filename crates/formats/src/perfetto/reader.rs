@@ -19,7 +19,7 @@ use super::schema::{chrome_events, packet, sequence_flag, system_info, thread_de
 use super::sequence::{Sequence, count_unresolved};
 use super::survey::Survey;
 use super::threads::{self, Threads};
-use super::track_event::{self, TrackEvents};
+use super::track_event::{self, Outline, TrackEvents};
 use super::write::RECORDER;
 use super::{gpu, logs, names};
 use crate::protobuf::Fields;
@@ -61,17 +61,21 @@ pub fn read<'a>(
     let parse = |runs: &[Range<usize>]| {
         let mut parsed = Vec::with_capacity(packets::USUAL_COUNT_IN_PART);
         for run in runs {
-            packets::for_each(file, run.clone(), &mut Problems::default(), |packet| parsed.push(*packet));
+            packets::for_each(file, run.clone(), &mut Problems::default(), |packet| {
+                let event = if packet.kind == packet::TRACK_EVENT { packet.payload } else { &[] };
+                parsed.push((*packet, Outline::of(event, options.without_details)));
+            });
         }
         (runs[0].start, parsed)
     };
     let parts = survey.runs.chunk_by(|a, b| a.start / packets::PART_BYTES == b.start / packets::PART_BYTES);
     map_in_order(parts, parse, |(start, parsed)| {
         release_up_to(start);
-        for written in parsed.chunk_by(|a, b| (a.machine, a.sequence) == (b.machine, b.sequence)) {
-            if written[0].machine == 0 {
-                let sequence = sequences.entry(written[0].sequence).or_default();
-                written.iter().for_each(|packet| reader.read(packet, sequence, recording));
+        for written in parsed.chunk_by(|(a, _), (b, _)| (a.machine, a.sequence) == (b.machine, b.sequence)) {
+            let (first, _) = &written[0];
+            if first.machine == 0 {
+                let sequence = sequences.entry(first.sequence).or_default();
+                written.iter().for_each(|(packet, outline)| reader.read(packet, outline, sequence, recording));
             } else {
                 recording.problems.warn("packets_of_other_machines", written.len() as u64, || {
                     "only the machine that ran the tracing service is read; record the others on their own".to_owned()
@@ -103,7 +107,7 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     #[inline]
-    fn read(&mut self, packet: &Packet<'a>, sequence: &mut Sequence<'a>, recording: &mut Recording) {
+    fn read(&mut self, packet: &Packet<'a>, outline: &Outline, sequence: &mut Sequence<'a>, recording: &mut Recording) {
         recording.problems.warn("lost_packets", u64::from(packet.previous_dropped && sequence.has_begun), || {
             "a writer's packets are missing at this many places; raise the buffer's size_kb".to_owned()
         });
@@ -123,7 +127,7 @@ impl<'a> Reader<'a> {
         self.now = time.unwrap_or(self.now);
         if packet.kind == packet::TRACK_EVENT {
             let (state, clocks, threads) = (&mut sequence.state, &mut self.clocks, &mut self.threads);
-            self.track_events.read(packet.payload, time, state, clocks, threads, recording);
+            self.track_events.read((packet.payload, outline), time, state, clocks, threads, recording);
         } else if !self.read_timeless(packet, sequence, recording) {
             match time {
                 Some(time) => self.read_timed(packet, time, sequence, recording),

@@ -2,6 +2,7 @@
 
 mod args;
 mod legacy;
+mod outline;
 mod tracks;
 
 use proftrace_model::trace::{Counter, FlowAnchor, FlowStep, SliceLabel, Value};
@@ -9,6 +10,7 @@ use proftrace_model::{Nanos, Problems, Recording, StringId, Strings};
 
 use self::args::{Flattened, Flattener};
 use self::legacy::Legacy;
+pub use self::outline::Outline;
 pub use self::tracks::{Descriptors, read_owner};
 use super::clocks::{GlobalClocks, count_unconverted};
 use super::message::{Field, field, words};
@@ -21,8 +23,7 @@ use crate::protobuf::{Fields, Malformed};
 /// The single fields of one event.
 #[derive(Default)]
 struct Event<'a> {
-    kind: u32,
-    track: Option<u64>,
+    outline: Outline,
     label: SliceLabel,
     value: Value,
     legacy: Field<'a>,
@@ -30,13 +31,6 @@ struct Event<'a> {
     micros: Option<Nanos>,
     /// An id that it uses was never interned.
     unresolved: bool,
-}
-
-impl Event<'_> {
-    /// Those of a legacy event are always needed, since they may be a counter's readings or a thread's name.
-    fn needs_arguments(&self, without_details: bool) -> bool {
-        !without_details || !matches!(self.kind, event_type::BEGIN | event_type::END | event_type::INSTANT)
-    }
 }
 
 #[derive(Default)]
@@ -60,14 +54,14 @@ impl<'a> TrackEvents<'a> {
 
     pub fn read(
         &mut self,
-        message: &'a [u8],
+        (message, outline): (&'a [u8], &Outline),
         time: Option<Nanos>,
         state: &mut State<'a>,
         clocks: &mut GlobalClocks,
         threads: &mut Threads,
         recording: &mut Recording,
     ) {
-        let mut event = Event::default();
+        let mut event = Event { outline: *outline, ..Event::default() };
         if self.decode(message, &mut event, state, &mut recording.strings).is_err() {
             return recording.problems.damage("damaged_track_events", 1, || {
                 "they are not valid and are left out; copy the file again".to_owned()
@@ -85,8 +79,9 @@ impl<'a> TrackEvents<'a> {
             });
         }
         self.count_extras(time, state, threads, recording);
-        let uuid = event.track.or(state.default_track);
-        if event.kind == event_type::COUNTER {
+        let Outline { kind, track: named_track, .. } = event.outline;
+        let uuid = named_track.or(state.default_track);
+        if kind == event_type::COUNTER {
             let value = if event.value == Value::Null { Value::Int(0) } else { event.value };
             return match uuid {
                 Some(uuid) => self.count(uuid, time, value, state, threads, recording),
@@ -98,10 +93,10 @@ impl<'a> TrackEvents<'a> {
             _ => self.descriptors.resolve(uuid.unwrap_or(0), time, threads, recording).track,
         };
         let trace = &mut recording.trace;
-        if !self.flattened.args.is_empty() && event.needs_arguments(self.without_details) {
+        if !self.flattened.args.is_empty() && event.outline.needs_arguments(self.without_details) {
             event.label.args = trace.args.add(self.flattened.args.iter().copied());
         }
-        let slice = match event.kind {
+        let slice = match kind {
             event_type::BEGIN => Some(trace.begin(track, time, event.label)),
             event_type::INSTANT => Some(trace.instant(track, time, event.label)),
             event_type::END => {
@@ -109,7 +104,7 @@ impl<'a> TrackEvents<'a> {
                 None
             }
             _ => {
-                let (message, names_its_track) = (event.legacy.bytes(), event.track.is_some());
+                let (message, names_its_track) = (event.legacy.bytes(), named_track.is_some());
                 self.legacy.read(
                     &legacy::Event { message, time, label: event.label, track, names_its_track },
                     threads,
@@ -143,14 +138,16 @@ impl<'a> TrackEvents<'a> {
             tracks.clear();
             values.clear();
         }
-        let mut name_iid = None;
         let mut flat = Flattener { interned: &mut state.interned, strings, out: flattened };
-        let mut fields = Fields::new(message);
+        let outline = &mut event.outline;
+        if let Some(iid) = outline.first_category_iid {
+            event.label.category = flat.interned.string(interned::CATEGORIES, iid, flat.strings).unwrap_or_default();
+        }
+        ints.1.extend(outline.first_extra_value.map(|bits| Value::Int(bits as i64)));
+        let mut fields = Fields::new(&message[outline.length..]);
         for (number, value) in &mut fields {
             match number {
-                TYPE => event.kind = value.uint() as u32,
-                TRACK => event.track = Some(value.uint()),
-                NAME_IID => name_iid = Some(value.uint()),
+                _ if outline.takes(number, value, *without_details) => {}
                 NAME => event.label.name = flat.strings.intern_bytes(value.bytes()),
                 CATEGORIES => {
                     let category = flat.strings.intern_bytes(value.bytes());
@@ -165,9 +162,6 @@ impl<'a> TrackEvents<'a> {
                 }
                 VALUE => event.value = Value::Int(value.int()),
                 DOUBLE_VALUE => event.value = Value::Float(value.float()),
-                // Nested values are still flattened, which counts those that are left out.
-                ANNOTATIONS if !event.needs_arguments(*without_details) && !args::nests(value.bytes()) => {}
-                TASK_EXECUTION | SOURCE_LOCATION | SOURCE_LOCATION_IID if !event.needs_arguments(*without_details) => {}
                 ANNOTATIONS => flat.annotation(value.bytes()),
                 TASK_EXECUTION => flat.task_execution(value.bytes()),
                 LOG_MESSAGE => flat.log_message(value.bytes()),
@@ -188,12 +182,13 @@ impl<'a> TrackEvents<'a> {
                 ABSOLUTE_US => event.micros = Some(value.int()),
                 LEGACY => {
                     event.legacy = Field(Some(value));
-                    name_iid = name_iid.or(field(value.bytes(), legacy_event::NAME_IID).get(Field::uint));
+                    outline.name_iid =
+                        outline.name_iid.or(field(value.bytes(), legacy_event::NAME_IID).get(Field::uint));
                 }
                 _ => flat.out.skipped_details += 1,
             }
         }
-        if let Some(iid) = name_iid.filter(|&iid| iid != 0) {
+        if let Some(iid) = outline.name_iid.filter(|&iid| iid != 0) {
             let name = flat.interned.string(interned::EVENT_NAMES, iid, flat.strings);
             event.unresolved = name.is_none();
             event.label.name = name.unwrap_or_else(|| flat.strings.intern("[unknown]"));
