@@ -54,7 +54,11 @@ impl ReadOptions {
 
 /// Reads a file of any supported format. `-` is standard input.
 pub fn open(path: &Path, options: &ReadOptions) -> Result<Recording> {
-    read(&Input::open(path)?, options)
+    let input = Input::open(path)?;
+    let recording = read(&input, options);
+    // Giving back the pages of an inflated file takes a twentieth of the time of reading it.
+    rayon::spawn(move || drop(input));
+    recording
 }
 
 /// Reads an input of any supported format.
