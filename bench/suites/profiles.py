@@ -38,13 +38,13 @@ def cpython_profile(bench: Bench) -> Path:
 
 
 def go_build_profile(bench: Bench) -> Path:
-    """Over two million frame-pointer samples."""
+    """A little over two million frame-pointer samples, however fast the machine is."""
 
     def record(path: Path) -> None:
         with tempfile.TemporaryDirectory() as cache:
-            build = ["sh", "-c", "end=$(($(date +%s) + 55)); while [ $(date +%s) -lt $end ]; do go build -a std; done"]
+            build = ["sh", "-c", "timeout 56 sh -c 'while go build -a std; do :; done'; [ $? = 124 ]"]
             command = ["taskset", "-c", "0,1", *build]
-            run([*PERF_RECORD, "-F", "20000", "-g", "-o", path, *command], GOCACHE=cache, CGO_ENABLED="0")
+            run([*PERF_RECORD, "-F", "20000", "-g", "-o", path, *command], GOCACHE=cache, GOTMPDIR=cache, CGO_ENABLED="0")
 
     return bench.input("go-build.data", record)
 
