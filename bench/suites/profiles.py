@@ -43,8 +43,8 @@ def go_build_profile(bench: Bench) -> Path:
     def record(path: Path) -> None:
         with tempfile.TemporaryDirectory() as cache:
             build = ["sh", "-c", "timeout 56 sh -c 'while go build -a std; do :; done'; [ $? = 124 ]"]
-            command = ["taskset", "-c", "0,1", *build]
-            run([*PERF_RECORD, "-F", "20000", "-g", "-o", path, *command], GOCACHE=cache, GOTMPDIR=cache, CGO_ENABLED="0")
+            sampled = [*PERF_RECORD, "-F", "20000", "-g", "-o", str(path), "taskset", "-c", "0,1", *build]
+            run(sampled, GOCACHE=cache, GOTMPDIR=cache, CGO_ENABLED="0")
 
     return bench.input("go-build.data", record)
 
