@@ -85,13 +85,9 @@ impl<'a> Bundles<'a> {
             let end = bundles.last().map_or(0, |last| offset_in(file, last.message) + last.message.len());
             (decoder.finish(), summaries, end)
         };
-        let (mut summaries, mut release_up_to, mut has_compact_events) = (Vec::new(), input.releaser(file), false);
+        let (mut summaries, mut release_up_to) = (Vec::new(), input.releaser(file));
         map_in_order(self.bundles.split_inclusive(ends_part), decode, |((part, problems), more, end)| {
-            // Compact events are read once more.
-            has_compact_events |= more.iter().any(|summary| !summary.compact.is_empty());
-            if !has_compact_events {
-                release_up_to(end);
-            }
+            release_up_to(end);
             recording.trace.kernel.append(&part, &mut recording.strings);
             recording.problems.merge(problems);
             summaries.extend(more);
