@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use memmap2::Mmap;
-use proftrace_model::Problems;
+use proftrace_model::{Problems, pages};
 
 use crate::{Error, Result, detect};
 
@@ -18,6 +18,7 @@ const MAX_WRAPPERS: usize = 4;
 pub(crate) const RELEASE_BYTES: usize = 4 << 20;
 /// How much is inflated before it is stored.
 const PIECE_BYTES: usize = 256 << 10;
+const FIRST_PIECE_BYTES: usize = 8 << 10;
 
 enum Storage {
     Mapped(Mmap),
@@ -226,19 +227,19 @@ pub(crate) fn inflate(
 
 /// Getting new pages costs as much as decoding, so one core stores a piece while another decodes the next.
 fn read_on_two_cores(mut decoder: impl Read + Send, bytes: &mut Vec<u8>) -> io::Result<()> {
-    let [mut piece, mut next] = [(); 2].map(|()| Vec::with_capacity(PIECE_BYTES));
+    let [mut piece, mut next] = [(); 2].map(|()| vec![0; PIECE_BYTES]);
+    let mut store = |piece: &[u8]| bytes.try_reserve(piece.len()).map(|()| pages::append(bytes, piece));
+    let mut length = 0;
     loop {
-        let (decoded, stored) = rayon::join(
-            || decoder.by_ref().take(PIECE_BYTES as u64).read_to_end(&mut next),
-            || piece.as_slice().read_to_end(bytes),
-        );
+        // A read that meets damage gives nothing, so the first ones are short.
+        let room = &mut next[..(2 * length).clamp(FIRST_PIECE_BYTES, PIECE_BYTES)];
+        let (decoded, stored) = rayon::join(|| decoder.read(room), || store(&piece[..length]));
         stored?;
-        if !matches!(decoded, Ok(PIECE_BYTES)) {
-            next.as_slice().read_to_end(bytes)?;
-            return decoded.map(drop);
+        length = decoded?;
+        if length == 0 {
+            return Ok(());
         }
         std::mem::swap(&mut piece, &mut next);
-        next.clear();
     }
 }
 

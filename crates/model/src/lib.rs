@@ -8,6 +8,7 @@ mod clocks;
 mod in_order;
 mod merge;
 mod modules;
+pub mod pages;
 mod problems;
 mod profile;
 mod recording;

@@ -1,0 +1,43 @@
+//! Asks for a growing list's memory ahead of its use. Many pages in one call cost a third less than a fault for each.
+
+use std::mem::MaybeUninit;
+
+/// How far ahead of its end a list gets pages.
+const STEP_BYTES: usize = 128 << 10;
+
+/// Makes room for items that are about to be added.
+#[inline]
+pub fn make_room<T>(list: &mut Vec<T>, count: usize) {
+    list.reserve(count);
+    let spare = list.spare_capacity_mut();
+    let start = spare.as_ptr().addr();
+    let [given, wanted] = [0, count].map(|count| (start + count * size_of::<T>()).next_multiple_of(STEP_BYTES) - start);
+    let [given, wanted] = [given, wanted].map(|bytes| (bytes / size_of::<T>()).min(spare.len()));
+    if given < wanted {
+        populate(&mut spare[given..wanted]);
+    }
+}
+
+#[inline]
+pub fn append<T: Copy>(list: &mut Vec<T>, more: &[T]) {
+    make_room(list, more.len());
+    list.extend_from_slice(more);
+}
+
+pub fn filled<T: Clone>(value: T, length: usize) -> Vec<T> {
+    let mut list = Vec::new();
+    make_room(&mut list, length);
+    list.resize(length, value);
+    list
+}
+
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables, reason = "only Linux takes this advice"))]
+fn populate<T>(room: &mut [MaybeUninit<T>]) {
+    #[cfg(target_os = "linux")]
+    {
+        let skipped = room.as_ptr().addr().next_multiple_of(STEP_BYTES) - room.as_ptr().addr();
+        let start = room.as_mut_ptr().cast::<libc::c_void>().wrapping_byte_add(skipped);
+        // SAFETY: the range lies in memory that is borrowed here, and this advice changes no byte of it.
+        unsafe { libc::madvise(start, size_of_val(room).saturating_sub(skipped), libc::MADV_POPULATE_WRITE) };
+    }
+}
