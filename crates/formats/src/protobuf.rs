@@ -113,6 +113,17 @@ impl<'a> Iterator for Fields<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
+        // Most fields start with a tag of one byte and a number or length of one byte.
+        if let Some((&[tag @ 8..=0xff, small], mut rest)) = self.rest.split_first_chunk()
+            && u16::from_le_bytes([tag, small]) & 0x8085 == 0
+        {
+            let value = match tag & 0b010 {
+                0 => Value::Varint(small.into()),
+                _ => Value::Bytes(rest.split_off(..small.into())?),
+            };
+            self.rest = rest;
+            return Some(((tag >> 3).into(), value));
+        }
         let mut rest = self.rest;
         let tag = read_varint(&mut rest)?;
         let number = u32::try_from(tag >> 3).ok().filter(|&number| number != 0)?;
