@@ -17,6 +17,7 @@ mod perf_script;
 pub mod perfetto;
 pub mod pprof;
 pub mod protobuf;
+mod recent;
 pub mod sample_report;
 mod text;
 mod trace_dat;
@@ -24,7 +25,8 @@ mod tracepoint;
 
 use std::path::{Path, PathBuf};
 
-use proftrace_model::Recording;
+use proftrace_model::trace::tracked_fields;
+use proftrace_model::{Format, Recording};
 use proftrace_symbols::SearchOptions;
 
 pub use error::{Error, Result};
@@ -42,10 +44,30 @@ pub struct ReadOptions {
     pub totals_only: bool,
     /// Whether the caller shows neither the arguments of slices nor flows, which a reader may then leave out.
     pub without_details: bool,
+    /// Whether the caller shows neither the fields of kernel events nor what is wrong with them. A reader may then leave
+    /// out all but the [`tracked_fields`].
+    pub without_fields: bool,
     pub perfetto: perfetto::Options,
 }
 
 impl ReadOptions {
+    /// An empty recording for a format that holds kernel events.
+    fn new_trace(&self, format: Format) -> Recording {
+        let mut recording = Recording::new(format);
+        recording.trace.totals_only = self.totals_only;
+        recording
+    }
+
+    /// Returns a test of whether a field of that kernel event is needed.
+    fn needed_fields(&self, event: &str) -> impl Fn(&str) -> bool + use<> {
+        let only = self.without_fields.then(|| tracked_fields(event));
+        move |field| only.as_ref().is_none_or(|only| only.iter().any(|needed| needed == field))
+    }
+
+    fn needs_any_field(&self, event: &str) -> bool {
+        !self.without_fields || !tracked_fields(event).is_empty()
+    }
+
     /// How to search for the binaries of a recording that may come from any machine.
     fn search(&self) -> SearchOptions {
         SearchOptions { sympaths: self.sympaths.clone(), ..SearchOptions::default() }

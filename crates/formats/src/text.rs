@@ -24,14 +24,35 @@ pub fn lacks_line_feeds(text: &str) -> bool {
 /// Reads `12.5` as 12,500 for three places, exactly. Further digits are dropped.
 #[inline]
 pub fn decimal(text: &str, places: usize) -> Option<i64> {
-    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    let (fraction, dropped) = fraction.split_at_checked(places).unwrap_or((fraction, ""));
-    let mut value = 0i64;
-    for digit in whole.bytes().chain(fraction.bytes()) {
-        value = value.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)?.into())?;
+    split_decimal(text, places).map(|(value, _)| value)
+}
+
+/// Also returns the digits that [`decimal`] drops.
+#[inline]
+pub fn split_decimal(text: &str, places: usize) -> Option<(i64, &[u8])> {
+    let (whole, length @ 1..) = leading_number(text.as_bytes()) else { return None };
+    let fraction = match &text.as_bytes()[length..] {
+        rest @ [] | [b'.', rest @ ..] => rest,
+        _ => return None,
+    };
+    let (kept, dropped) = fraction.split_at(places.min(fraction.len()));
+    let (part, digits) = leading_number(kept);
+    let whole = i64::try_from(whole).ok()?.checked_mul(10i64.pow(places as u32))?;
+    let value = whole.checked_add(part as i64 * 10i64.pow((places - digits) as u32))?;
+    (digits == kept.len() && dropped.iter().all(u8::is_ascii_digit)).then_some((value, dropped))
+}
+
+/// The number that a text starts with, and its length. It takes up to 19 digits, which cannot overflow.
+#[inline(always)]
+pub fn leading_number(text: &[u8]) -> (u64, usize) {
+    let (mut number, mut length) = (0, 0);
+    while let Some(digit @ 0..10) = text.get(length).map(|byte| byte.wrapping_sub(b'0'))
+        && length < 19
+    {
+        number = number * 10 + u64::from(digit);
+        length += 1;
     }
-    let is_number = !whole.is_empty() && dropped.bytes().all(|byte| byte.is_ascii_digit());
-    value.checked_mul(10i64.pow((places - fraction.len()) as u32)).filter(|_| is_number)
+    (number, length)
 }
 
 /// Counts the lines that could not be read, and keeps the first.

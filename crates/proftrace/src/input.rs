@@ -51,6 +51,9 @@ pub struct InputOptions {
     /// Set by a command that shows only totals.
     #[arg(skip)]
     pub totals_only: bool,
+    /// Set by a command that says nothing about the fields of kernel events.
+    #[arg(skip)]
+    pub without_fields: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, ValueEnum)]
@@ -117,6 +120,7 @@ impl InputOptions {
             jit_tiers: self.jit_tiers,
             totals_only,
             without_details: self.totals_only,
+            without_fields: self.without_fields,
             ..ReadOptions::default()
         };
         let mut recording = proftrace_formats::open(path, &options)?;

@@ -3,6 +3,7 @@
 //! Only the text before an event proves where it starts. So each part starts at a guess, and is used if the part
 //! before it ends exactly there; otherwise that stretch is parsed again.
 
+use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -10,9 +11,11 @@ use proftrace_model::trace::{Arg, ArgSetId, Args, Value};
 use proftrace_model::{Nanos, StringId, Strings, map_in_order};
 use rustc_hash::FxHashMap;
 
+use super::cpu_profile::WHOLE_PROFILE_EVENT;
 use super::json::{Json, Raw, unescape};
 
-const PART_BYTES: usize = 512 << 10;
+const PART_BYTES: usize = 256 << 10;
+const USUAL_COUNT_IN_PART: usize = PART_BYTES / 80;
 /// How much text a guess may read to see whether an object is an event.
 const GUESS_BYTES: usize = 4 << 10;
 /// An argument with a longer path keeps its value as JSON text. This bounds the depth too.
@@ -25,6 +28,9 @@ pub struct Event<'a> {
     pub duration: Option<Nanos>,
     pub pid: Raw<'a>,
     pub tid: Raw<'a>,
+    pub id: Raw<'a>,
+    /// Whether the end of a flow belongs to the slice around it, and not to the next one.
+    pub binds_to_enclosing: bool,
     /// These three index the tables of the event's [`Part`].
     pub name: StringId,
     pub category: StringId,
@@ -49,6 +55,7 @@ pub struct Part<'a> {
     pub args: Args,
     pub arg_sets: usize,
     args_by_text: FxHashMap<Raw<'a>, ArgSetId>,
+    without_details: bool,
     start: usize,
     end: usize,
     stop: Stop,
@@ -64,7 +71,12 @@ pub struct Outcome {
 }
 
 /// Reads events from `position` on and hands them to `take`, in order.
-pub fn read_array<'a>(text: &'a str, mut position: usize, mut take: impl FnMut(Part<'a>) + Send) -> Outcome {
+pub fn read_array<'a>(
+    text: &'a str,
+    mut position: usize,
+    without_details: bool,
+    mut take: impl FnMut(Part<'a>) + Send,
+) -> Outcome {
     let mut outcome = Outcome::default();
     // An unclosed bracket makes a read run to the end of the text, which must not happen once for every event.
     let mut spare_bytes = text.len().saturating_mul(8);
@@ -73,7 +85,7 @@ pub fn read_array<'a>(text: &'a str, mut position: usize, mut take: impl FnMut(P
     let guess = |from: usize| {
         let near = &text[..text.floor_char_boundary(from + 2 * PART_BYTES)];
         let start = if from == first { Some(from) } else { next_event(near, from) };
-        (from, start.map(|start| Part::parse(near, start, from + PART_BYTES).0))
+        (from, start.map(|start| Part::parse(near, start..from + PART_BYTES, without_details).0))
     };
     map_in_order(starts, guess, |(from, mut guessed)| {
         while position < text.len().min(from + PART_BYTES) {
@@ -81,7 +93,7 @@ pub fn read_array<'a>(text: &'a str, mut position: usize, mut take: impl FnMut(P
                 // The guess saw only some of the text, so what it could not read gets a second try.
                 Some(part) if part.stop == Stop::BadText => (Part { stop: Stop::Limit, ..part }, 0),
                 Some(part) => (part, 0),
-                None => Part::parse(text, position, from + PART_BYTES),
+                None => Part::parse(text, position..from + PART_BYTES, without_details),
             };
             position = match part.stop {
                 Stop::Limit => part.end,
@@ -130,9 +142,10 @@ pub fn has_phase(object: Raw<'_>) -> bool {
 }
 
 impl<'a> Part<'a> {
-    /// Parses the events that start before `limit`. It also tells how far it looked.
-    fn parse(text: &'a str, start: usize, limit: usize) -> (Self, usize) {
-        let (mut part, mut json) = (Self { start, ..Self::default() }, Json::at(text, start));
+    /// Parses the events that start in that range. It also tells how far it looked.
+    fn parse(text: &'a str, Range { start, end: limit }: Range<usize>, without_details: bool) -> (Self, usize) {
+        let (mut part, mut json) = (Self { start, without_details, ..Self::default() }, Json::at(text, start));
+        part.events.reserve(USUAL_COUNT_IN_PART);
         loop {
             let next = json.peek();
             part.end = json.position;
@@ -163,7 +176,9 @@ impl<'a> Part<'a> {
                 "cat" => event.category = self.strings.intern(&value.text()),
                 "args" => event.raw_args = value,
                 "s" => has_more |= value.bare() != "t",
-                "id" | "id2" | "bind_id" | "sf" | "stack" => has_more = true,
+                "id" => event.id = value,
+                "bp" => event.binds_to_enclosing = value.bare() == "e",
+                "id2" | "scope" | "bind_id" | "sf" | "stack" => has_more = true,
                 _ => {}
             }
             is_empty = false;
@@ -172,8 +187,9 @@ impl<'a> Part<'a> {
         if has_more {
             event.whole = Raw(&text[start..json.position]);
         }
-        let holds_profile = event.phase == b'P' || &self.strings[event.name] == super::cpu_profile::WHOLE_PROFILE_EVENT;
-        if event.raw_args.0.len() > "{}".len() && b"BEXIiRbenSTpFC".contains(&event.phase) && !holds_profile {
+        // The arguments of a counter are its readings.
+        let needs_args = event.phase == b'C' || !self.without_details && b"BEXIiRbenSTpF".contains(&event.phase);
+        if needs_args && event.raw_args.0.len() > "{}".len() && &self.strings[event.name] != WHOLE_PROFILE_EVENT {
             event.args = self.arg_set(event.raw_args);
         }
         // Writers that put a comma after every event close the array with `{}`.

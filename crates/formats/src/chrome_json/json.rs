@@ -21,7 +21,7 @@ impl<'a> Json<'a> {
     }
 
     /// Moves past blanks and commas to the next byte, and returns it.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> Option<u8> {
         loop {
             match *self.text.as_bytes().get(self.position)? {
@@ -32,7 +32,7 @@ impl<'a> Json<'a> {
     }
 
     /// Moves past the next byte if it is that one.
-    #[inline]
+    #[inline(always)]
     pub fn eat(&mut self, byte: u8) -> bool {
         let found = self.peek() == Some(byte);
         self.position += usize::from(found);
@@ -40,7 +40,7 @@ impl<'a> Json<'a> {
     }
 
     /// Reads a member's name, still escaped, and its colon.
-    #[inline]
+    #[inline(always)]
     pub fn key(&mut self) -> Option<&'a str> {
         self.eat(b'"').then_some(())?;
         let start = self.position;
@@ -68,7 +68,7 @@ impl<'a> Json<'a> {
         Some(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value(&mut self) -> Option<Raw<'a>> {
         let first = self.peek()?;
         let start = self.position;
@@ -80,7 +80,8 @@ impl<'a> Json<'a> {
             b'{' | b'[' => self.skip_nested()?,
             b'}' | b']' | b':' => return None,
             _ => {
-                let ends_word = |byte: &u8| matches!(byte, 0..=b' ' | b',' | b'}' | b']');
+                let ends_word =
+                    |byte: &u8| !matches!(byte, b'-'..=b'9') && matches!(byte, 0..=b' ' | b',' | b'}' | b']');
                 self.position += self.text.as_bytes()[start..].iter().position(ends_word)?;
             }
         }
@@ -88,15 +89,34 @@ impl<'a> Json<'a> {
     }
 
     /// Moves from inside a string to just after it.
-    #[inline]
+    #[inline(always)]
     fn skip_string(&mut self) -> Option<()> {
-        /// Most strings end within this many bytes, where a plain loop beats a vector search.
-        const SHORT: usize = 8;
+        // Most strings end within two words, where this beats both a plain loop and a vector search.
+        for _ in 0..2 {
+            let Some(word) = self.word() else { break };
+            let (quotes, escapes) = (first_match(word, b'"'), first_match(word, b'\\'));
+            if quotes | escapes == 0 {
+                self.position += size_of_val(&word);
+            } else if quotes.trailing_zeros() < escapes.trailing_zeros() {
+                self.position += quotes.trailing_zeros() as usize / 8 + 1;
+                return Some(());
+            } else {
+                break;
+            }
+        }
+        self.skip_any_string()
+    }
+
+    #[inline(always)]
+    fn word(&self) -> Option<u64> {
+        self.text.as_bytes().get(self.position..)?.first_chunk().copied().map(u64::from_le_bytes)
+    }
+
+    fn skip_any_string(&mut self) -> Option<()> {
         let bytes = self.text.as_bytes();
         loop {
             let rest = bytes.get(self.position..)?;
-            let near = rest.iter().take(SHORT).position(|&byte| byte == b'"' || byte == b'\\');
-            let Some(length) = near.or_else(|| memchr::memchr2(b'"', b'\\', rest)) else {
+            let Some(length) = memchr::memchr2(b'"', b'\\', rest) else {
                 self.position = bytes.len();
                 return None;
             };
@@ -122,6 +142,14 @@ impl<'a> Json<'a> {
             }
         }
     }
+}
+
+/// A word whose lowest set bit lies in the first of the bytes that equals `byte`, or 0 if none does.
+#[inline(always)]
+fn first_match(word: u64, byte: u8) -> u64 {
+    const ONES: u64 = u64::MAX / 0xff;
+    let differences = word ^ (ONES * u64::from(byte));
+    differences.wrapping_sub(ONES) & !differences & (ONES << 7)
 }
 
 impl<'a> Raw<'a> {
@@ -153,9 +181,8 @@ impl<'a> Raw<'a> {
     #[inline]
     pub fn nanos(self) -> Option<i64> {
         let text = self.bare();
-        let rounds_up = || text.split_once('.').is_some_and(|(_, fraction)| fraction.as_bytes().get(3) >= Some(&b'5'));
-        match crate::text::decimal(text, 3) {
-            Some(nanos) => nanos.checked_add(rounds_up().into()),
+        match crate::text::split_decimal(text, 3) {
+            Some((nanos, dropped)) => nanos.checked_add((dropped.first() >= Some(&b'5')).into()),
             None => Some((text.parse::<f64>().ok()? * 1e3).round()).filter(|n| n.abs() < 9e18).map(|n| n as i64),
         }
     }

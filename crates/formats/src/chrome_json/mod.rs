@@ -35,21 +35,22 @@ pub fn sniff(head: &str) -> bool {
     find_root(head).is_some()
 }
 
-pub fn read(input: &Input, _options: &ReadOptions) -> Result<Recording> {
-    let mut recording = Recording::new(Format::ChromeJson);
-    add_events(&decode_text(input), &mut recording)?;
+pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
+    let mut recording = options.new_trace(Format::ChromeJson);
+    add_events(&decode_text(input), options, &mut recording)?;
     recording.finish_trace();
     Ok(recording)
 }
 
 /// Adds what the text holds to a recording, and leaves its trace to be finished.
-pub(crate) fn add_events(text: &str, recording: &mut Recording) -> Result<()> {
+pub(crate) fn add_events(text: &str, options: &ReadOptions, recording: &mut Recording) -> Result<()> {
     let head = &text[..text.floor_char_boundary(2 * crate::detect::HEAD_BYTES)];
     let mut json = Json::at(text, find_root(head).unwrap_or(0));
     if !matches!(json.peek(), Some(b'[' | b'{')) {
         return Err(Error::malformed("the JSON trace is neither an array nor an object"));
     }
-    let mut reader = Reader { text, timeline: Timeline::new(recording), kernel_text: Vec::new(), damage: Vec::new() };
+    let (timeline, without_details) = (Timeline::new(recording), options.without_details);
+    let mut reader = Reader { text, without_details, timeline, kernel_text: Vec::new(), damage: Vec::new() };
     // Traces that were joined with `cat` have several roots.
     while let Some(first) = json.peek() {
         let start = json.position;
@@ -68,7 +69,7 @@ pub(crate) fn add_events(text: &str, recording: &mut Recording) -> Result<()> {
     }
     let Reader { timeline, kernel_text, damage, .. } = reader;
     timeline.finish();
-    kernel_text.iter().for_each(|raw| ftrace::add_text(raw.text().as_bytes(), recording));
+    kernel_text.iter().for_each(|raw| ftrace::add_text(raw.text().as_bytes(), options, recording));
     recording.problems.damage("damaged_json", damage.len() as u64, || {
         let line = 1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..damage[0]]).count();
         format!("the text is cut or is not JSON at line {line} (byte {}); every whole event was read", damage[0])
@@ -78,6 +79,7 @@ pub(crate) fn add_events(text: &str, recording: &mut Recording) -> Result<()> {
 
 struct Reader<'a, 'r> {
     text: &'a str,
+    without_details: bool,
     timeline: Timeline<'a, 'r>,
     kernel_text: Vec<Raw<'a>>,
     /// Where text had to be left out.
@@ -87,7 +89,7 @@ struct Reader<'a, 'r> {
 impl<'a> Reader<'a, '_> {
     /// Returns `None` if the array is never closed, which the format allows at the root.
     fn read_events(&mut self, json: &mut Json<'a>, first: usize) -> Option<()> {
-        let outcome = events::read_array(self.text, first, |part| self.timeline.add_part(part));
+        let outcome = events::read_array(self.text, first, self.without_details, |part| self.timeline.add_part(part));
         self.damage.extend(outcome.damage);
         json.position = outcome.end.unwrap_or(self.text.len());
         outcome.end.map(|_| ())

@@ -127,7 +127,7 @@ impl<'a, 'r> Timeline<'a, 'r> {
         let (anchor, step) = match event.phase {
             b's' => (FlowAnchor::Enclosing(track), FlowStep::Begin),
             b't' => (FlowAnchor::Enclosing(track), FlowStep::Step),
-            _ if event.whole.member("bp").bare() == "e" => (FlowAnchor::Enclosing(track), FlowStep::End),
+            _ if event.binds_to_enclosing => (FlowAnchor::Enclosing(track), FlowStep::End),
             _ => (FlowAnchor::Next(track), FlowStep::End),
         };
         self.recording.trace.flow(identity(event, (label.category, label.name)), time, anchor, step);
@@ -151,7 +151,7 @@ impl<'a, 'r> Timeline<'a, 'r> {
 
     /// Each argument is a series. The one called `value` takes the event's name alone.
     fn add_counters(&mut self, event: &Event<'a>, time: Nanos, label: SliceLabel) {
-        let (process, id) = (self.tasks.process(event.pid, self.recording), event.whole.member("id").bare());
+        let (process, id) = (self.tasks.process(event.pid, self.recording), event.id.bare());
         let Recording { trace, strings, problems, .. } = self.recording;
         for &Arg { key, value } in &trace.args[label.args] {
             let value = value.text().map_or(Some(value), |text| Value::parse_number(&strings[text]));
@@ -205,12 +205,12 @@ impl<'a, 'r> Timeline<'a, 'r> {
 
 /// One number for an event's id and whatever else qualifies it.
 fn identity(event: &Event<'_>, qualifier: impl Hash) -> u64 {
-    let [id, id2, scope] = event.whole.members(["id", "id2", "scope"]);
+    let [id2, scope] = event.whole.members(["id2", "scope"]);
     let [local, global] = id2.members(["local", "global"]);
     let (id, process) = match (local.is_absent(), global.is_absent()) {
         (false, _) => (local, event.pid.bare()),
         (true, false) => (global, ""),
-        (true, true) => (id, ""),
+        (true, true) => (event.id, ""),
     };
     FxBuildHasher.hash_one((qualifier, scope.bare(), process, id.bare()))
 }

@@ -48,11 +48,11 @@ pub fn sniff_compressed(head: &[u8]) -> bool {
     })
 }
 
-pub fn read_compressed(input: &Input, _options: &ReadOptions) -> Result<Recording> {
-    let mut recording = Recording::new(Format::AtraceZ);
+pub fn read_compressed(input: &Input, options: &ReadOptions) -> Result<Recording> {
+    let mut recording = options.new_trace(Format::AtraceZ);
     let stream = stream(input).ok_or(Error::Foreign(""))?;
     let text = inflate(ZlibDecoder::new(&*stream), input.stored_size(), "zlib", &mut recording.problems)?;
-    super::add_text(&text, &mut recording);
+    super::add_text(&text, options, &mut recording);
     drop(text);
     super::finish(recording)
 }

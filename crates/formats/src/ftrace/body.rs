@@ -1,10 +1,11 @@
 //! The fields of an event, which most events print as `key=value`.
 
 use proftrace_model::trace::{EventTable, Value};
-use proftrace_model::{Problems, Strings};
+use proftrace_model::{Problems, StringId, Strings};
 
 use super::line::skip_blanks;
 use super::numbers;
+use crate::recent::{Recent, are_equal};
 
 /// The most fields that one kind of event gets in one piece of a file. Free text can hold any number of equals signs.
 const MAX_FIELDS: usize = 64;
@@ -38,6 +39,7 @@ fn split_key(text: &[u8]) -> Option<Pair<'_>> {
 pub struct Fields<'t> {
     pub table: &'t mut EventTable,
     pub strings: &'t mut Strings,
+    pub recent_texts: &'t mut Recent<StringId>,
     pub problems: &'t mut Problems,
     /// Events repeat their fields in the same order, so this one is tried first.
     pub next: usize,
@@ -46,7 +48,8 @@ pub struct Fields<'t> {
 impl Fields<'_> {
     #[inline(always)]
     pub fn set(&mut self, key: &[u8], value: Value) {
-        if self.table.fields.get(self.next).is_some_and(|field| field.name.as_bytes() == key) || self.find(key) {
+        if self.table.fields.get(self.next).is_some_and(|field| are_equal(field.name.as_bytes(), key)) || self.find(key)
+        {
             self.set_next(value);
         }
     }
@@ -59,8 +62,13 @@ impl Fields<'_> {
 
     #[inline(always)]
     pub fn set_text(&mut self, key: &[u8], text: &[u8]) {
-        let text = self.strings.intern_bytes(text);
-        self.set(key, Value::Text(text));
+        let text = self.text(text);
+        self.set(key, text);
+    }
+
+    #[inline(always)]
+    pub fn text(&mut self, text: &[u8]) -> Value {
+        Value::Text(self.recent_texts.get(text, || self.strings.intern_bytes(text)))
     }
 
     #[cold]
@@ -124,7 +132,7 @@ impl Fields<'_> {
         }
         if let Some(field) = self.table.fields.get(self.next + 1)
             && let Some(([b' ', key @ .., b'='], value)) = rest.split_at_checked(field.name.len() + 2)
-            && key == field.name.as_bytes()
+            && are_equal(key, field.name.as_bytes())
         {
             return Some(Some((key, value)));
         }

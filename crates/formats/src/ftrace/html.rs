@@ -19,13 +19,13 @@ pub fn sniff_html(head: &str) -> bool {
     starts_with(b"<!doctype html") || starts_with(b"<html") || has_block()
 }
 
-pub fn read_html(input: &Input, _options: &ReadOptions) -> Result<Recording> {
+pub fn read_html(input: &Input, options: &ReadOptions) -> Result<Recording> {
     let page = decode_text(input);
     let blocks: Vec<_> = blocks(&page, BLOCK_START, '>').chain(blocks(&page, LEGACY_START, '"')).collect();
     if blocks.is_empty() {
         return Err(Error::Foreign(": it is a web page without systrace data"));
     }
-    let mut recording = Recording::new(Format::SystraceHtml);
+    let mut recording = options.new_trace(Format::SystraceHtml);
     let mut dumps = Vec::new();
     for block in blocks {
         match block.trim_start() {
@@ -34,11 +34,11 @@ pub fn read_html(input: &Input, _options: &ReadOptions) -> Result<Recording> {
                 recording.problems.note("unread_blocks", 1, || "proftrace makes no use of the cgroup dump".to_owned());
             }
             json if chrome_json::sniff(json) || json.starts_with('{') => {
-                if let Err(error) = chrome_json::add_events(json, &mut recording) {
+                if let Err(error) = chrome_json::add_events(json, options, &mut recording) {
                     recording.problems.damage("damaged_blocks", 1, || format!("a JSON block was left out: {error}"));
                 }
             }
-            _ => super::text::add(block.as_bytes(), &mut recording, |piece| input.release(piece)),
+            _ => super::text::add(block.as_bytes(), options, &mut recording, |piece| input.release(piece)),
         }
     }
     if !recording.trace.slices.is_empty() || !recording.trace.counters.is_empty() {

@@ -27,22 +27,22 @@ pub fn sniff_text(head: &str) -> bool {
     head.lines().take(SNIFFED_LINES).any(is_trace) || function_graph::sniff(head)
 }
 
-pub fn read_text(input: &Input, _options: &ReadOptions) -> Result<Recording> {
-    let mut recording = Recording::new(Format::FtraceText);
+pub fn read_text(input: &Input, options: &ReadOptions) -> Result<Recording> {
+    let mut recording = options.new_trace(Format::FtraceText);
     if function_graph::sniff(&decode_text(&input[..input.len().min(HEAD_BYTES)])) {
         return function_graph::read(&decode_text(input), recording);
     }
     // Decoding would take one more pass over the whole file, which only a byte-order mark calls for.
     match encoding_rs::Encoding::for_bom(input) {
-        Some(_) => add_text(decode_text(input).as_bytes(), &mut recording),
-        None => text::add(input, &mut recording, |piece| input.release(piece)),
+        Some(_) => add_text(decode_text(input).as_bytes(), options, &mut recording),
+        None => text::add(input, options, &mut recording, |piece| input.release(piece)),
     }
     finish(recording)
 }
 
 /// Adds the kernel events of a text to a recording whose trace is not finished yet.
-pub(crate) fn add_text(text: &[u8], recording: &mut Recording) {
-    text::add(text, recording, |_| {});
+pub(crate) fn add_text(text: &[u8], options: &ReadOptions, recording: &mut Recording) {
+    text::add(text, options, recording, |_| {});
 }
 
 fn finish(mut recording: Recording) -> Result<Recording> {

@@ -2,18 +2,7 @@
 
 use proftrace_model::trace::Value;
 
-/// Up to 19 digits, which cannot overflow.
-#[inline(always)]
-pub fn decimal(text: &[u8]) -> (u64, usize) {
-    let (mut number, mut length) = (0, 0);
-    while let Some(digit @ 0..10) = text.get(length).map(|byte| byte.wrapping_sub(b'0'))
-        && length < 19
-    {
-        number = number * 10 + u64::from(digit);
-        length += 1;
-    }
-    (number, length)
-}
+use crate::text::leading_number;
 
 /// Up to 16 digits, with or without `0x`.
 #[inline(always)]
@@ -42,7 +31,7 @@ pub fn hexadecimal(text: &[u8]) -> (u64, usize) {
 /// The number that a field's value starts with: decimal, a fraction, or hexadecimal after `0x`.
 #[inline(always)]
 pub fn value(text: &[u8]) -> Option<(Value, usize)> {
-    let (number, length) = decimal(text);
+    let (number, length) = leading_number(text);
     match text.get(length) {
         // CPUs are padded to three digits. More zeros mean a mask or an address in hexadecimal.
         None | Some(b' ' | b',') if length > 0 && (length <= 3 || text[0] != b'0') => {

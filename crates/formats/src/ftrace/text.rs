@@ -7,6 +7,8 @@ use rustc_hash::FxHashMap;
 use super::body::Fields;
 use super::dialects::{self, Dialect};
 use super::line::{self, Line};
+use crate::ReadOptions;
+use crate::recent::Recent;
 use crate::tracepoint::{Loss, Part, read_parts};
 
 pub const UNREADABLE_LINES: &str = "unreadable_lines";
@@ -23,7 +25,7 @@ fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 /// Adds a text's events to the recording, calling `done` with each piece that has been read.
-pub fn add(text: &[u8], recording: &mut Recording, done: impl Fn(&[u8]) + Sync) {
+pub fn add(text: &[u8], options: &ReadOptions, recording: &mut Recording, done: impl Fn(&[u8]) + Sync) {
     let header = lines(text).take_while(|line| line::parse(line).is_none());
     let overwritten = header.filter_map(|line| read_header(&String::from_utf8_lossy(line), recording)).last();
     let mut rest = text;
@@ -39,7 +41,7 @@ pub fn add(text: &[u8], recording: &mut Recording, done: impl Fn(&[u8]) + Sync) 
         Some(piece).filter(|piece| !piece.is_empty())
     });
     read_parts(recording, pieces, |piece| {
-        let part = Reader::default().read(piece);
+        let part = Reader::default().read(piece, options);
         done(piece);
         part
     });
@@ -64,8 +66,11 @@ fn read_header(line: &str, recording: &mut Recording) -> Option<u64> {
 struct Reader<'a> {
     events: KernelEvents,
     strings: Strings,
-    kinds: FxHashMap<&'a [u8], (KindId, Dialect)>,
-    last_task: (&'a [u8], StringId),
+    /// A kind whose fields are not needed has no dialect.
+    kinds: FxHashMap<&'a [u8], (KindId, Option<Dialect>)>,
+    recent_kinds: Recent<(KindId, Option<Dialect>)>,
+    recent_texts: Recent<StringId>,
+    parser: line::Parser<'a>,
     /// The lines that continue the last event.
     continuation: Vec<&'a [u8]>,
     losses: Vec<Loss>,
@@ -74,15 +79,15 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn read(mut self, text: &'a [u8]) -> Part {
+    fn read(mut self, text: &'a [u8], options: &ReadOptions) -> Part {
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', text) {
-            self.read_line(&text[start..end]);
+            self.read_line(&text[start..end], options);
             start = end + 1;
         }
         match &text[start..] {
             last if is_cut_scheduler_event(last) => self.count_unreadable(last),
-            last => self.read_line(last),
+            last => self.read_line(last, options),
         }
         self.attach_continuation();
         super::warn_of_ticks(&mut self.problems, self.times_in_ticks);
@@ -91,20 +96,20 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    fn read_line(&mut self, mut text: &'a [u8]) {
+    fn read_line(&mut self, mut text: &'a [u8], options: &ReadOptions) {
         // Old systrace pages hold the trace in a JavaScript string.
         while let [rest @ .., b'\r' | b' '] | [rest @ .., b'\\', b'n', b'\\'] | [rest @ .., b'\\', b'n', b'"', b';'] =
             text
         {
             text = rest;
         }
-        if line::parse(text).and_then(|line| self.add_event(line)).is_none() {
+        if self.parser.parse(text).and_then(|line| self.add_event(line, options)).is_none() {
             self.read_other_line(text);
         }
     }
 
     #[inline(always)]
-    fn add_event(&mut self, Line { header, task, in_ticks, event }: Line<'a>) -> Option<()> {
+    fn add_event(&mut self, Line { header, task, in_ticks, event }: Line<'a>, options: &ReadOptions) -> Option<()> {
         let (label, body) = dialects::split_event(event)?;
         // Old systrace pages end with a made-up event, far from the real ones.
         if header.time == 0 && task == b"dummy" {
@@ -113,18 +118,19 @@ impl<'a> Reader<'a> {
         if !self.continuation.is_empty() {
             self.attach_continuation();
         }
-        let (kind, dialect) = *self.kinds.entry(label).or_insert_with(|| {
-            let (name, dialect) = dialects::classify(label);
-            (self.events.kind(&name), dialect)
+        let (kind, dialect) = self.recent_kinds.get(label, || {
+            *self.kinds.entry(label).or_insert_with(|| {
+                let (name, dialect) = dialects::classify(label);
+                (self.events.kind(&name), options.needs_any_field(&name).then_some(dialect))
+            })
         });
-        // Comparing two empty slices can take glibc's `memcmp` a hundred nanoseconds.
-        if !task.is_empty() && task != self.last_task.0 {
-            self.last_task = (task, self.strings.intern_bytes(task));
-        }
-        let comm = if task.is_empty() { StringId::EMPTY } else { self.last_task.1 };
+        let Self { strings, recent_texts, problems, .. } = self;
+        let comm = recent_texts.get(task, || strings.intern_bytes(task));
         self.times_in_ticks += u64::from(in_ticks);
         let table = self.events.push(kind, EventHeader { comm, ..header });
-        Fields { table, strings: &mut self.strings, problems: &mut self.problems, next: 0 }.read(dialect, body);
+        if let Some(dialect) = dialect {
+            Fields { table, strings, recent_texts, problems, next: 0 }.read(dialect, body);
+        }
         Some(())
     }
 

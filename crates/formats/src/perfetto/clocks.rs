@@ -137,7 +137,7 @@ impl SequenceClocks {
     }
 
     /// Call once for each packet and in order, because it advances incremental clocks.
-    #[inline]
+    #[inline(always)]
     pub fn convert(&mut self, id: Option<u32>, ticks: u64, global: &mut GlobalClocks) -> Option<Nanos> {
         let Some(id) = id.filter(|id| SEQUENCE_SCOPED.contains(id)) else { return global.convert(id, ticks) };
         let (last, offset) = self.0.iter_mut().find(|known| known.0.id == id)?;

@@ -58,7 +58,7 @@ pub fn symbol_packets(input: &Input, options: &ReadOptions) -> Result<Vec<u8>> {
 }
 
 fn read_then<T>(input: &Input, options: &ReadOptions, finish: impl FnOnce(Sampler<'_>, Recording) -> T) -> Result<T> {
-    let mut recording = Recording::new(Format::Perfetto);
+    let mut recording = options.new_trace(Format::Perfetto);
     let expanded;
     let (mut file, mut survey) = (&**input, Survey::new(input));
     if survey.has_compressed_packets {

@@ -70,6 +70,11 @@ impl<'a> Packet<'a> {
         self.flags & sequence_flag::STATE_CLEARED != 0
     }
 
+    /// Whether it resets its sequence's state or sets its defaults.
+    pub fn changes_state(&self) -> bool {
+        self.previous_dropped || self.clears_state() || self.has_defaults
+    }
+
     pub fn is_compressed(&self) -> bool {
         matches!(self.kind, packet::DEFLATED_PACKETS | packet::ZSTD_PACKETS)
     }
@@ -102,7 +107,7 @@ fn after_marker(bytes: &[u8]) -> Option<&[u8]> {
 }
 
 /// Calls `visit` with each sound packet in a part of the file, and counts what lies between them.
-#[inline]
+#[inline(always)]
 pub fn for_each<'a>(file: &'a [u8], part: Range<usize>, problems: &mut Problems, mut visit: impl FnMut(&Packet<'a>)) {
     let mut rest = &file[part];
     while !rest.is_empty() {

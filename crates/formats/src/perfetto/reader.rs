@@ -19,7 +19,7 @@ use super::schema::{chrome_events, packet, sequence_flag, system_info, thread_de
 use super::sequence::{Sequence, count_unresolved};
 use super::survey::Survey;
 use super::threads::{self, Threads};
-use super::track_event::{self, Outline, TrackEvents};
+use super::track_event::{self, Brief, Outline, TrackEvents};
 use super::write::RECORDER;
 use super::{gpu, logs, names};
 use crate::protobuf::Fields;
@@ -50,41 +50,55 @@ pub fn read<'a>(
 ) -> Sampler<'a> {
     let clocks = GlobalClocks::new(&survey.snapshots);
     recording.problems.merge(survey.problems);
-    survey.bundles.read(file, input, &clocks, options.totals_only, recording);
+    survey.bundles.read(file, input, &clocks, options, recording);
 
     // Most events begin or end a slice.
     recording.trace.slices.reserve(survey.plain_track_events / 2);
     let track_events = TrackEvents::new(survey.descriptors, options);
     let mut reader = Reader { clocks, track_events, ..Reader::default() };
-    let mut sequences: HashMap<u32, Sequence<'a>, FxBuildHasher> = HashMap::default();
+    let mut sequences = Sequences::default();
     let mut release_up_to = input.releaser(file);
     let parse = |runs: &[Range<usize>]| {
-        let mut parsed = Vec::with_capacity(packets::USUAL_COUNT_IN_PART);
+        let (mut briefs, mut others) = (Vec::with_capacity(packets::USUAL_COUNT_IN_PART), Vec::new());
         for run in runs {
-            packets::for_each(file, run.clone(), &mut Problems::default(), |packet| {
-                let event = if packet.kind == packet::TRACK_EVENT { packet.payload } else { &[] };
-                parsed.push((*packet, Outline::of(event, options.without_details)));
-            });
+            packets::for_each(
+                file,
+                run.clone(),
+                &mut Problems::default(),
+                #[inline(always)]
+                |packet| {
+                    let event = if packet.kind == packet::TRACK_EVENT { packet.payload } else { &[] };
+                    let outline = Outline::of(event, options.without_details);
+                    match Brief::of(packet, &outline) {
+                        Some(brief) => briefs.push(brief),
+                        None => others.push((briefs.len(), *packet, outline)),
+                    }
+                },
+            );
         }
-        (runs[0].start, parsed)
+        (runs[0].start, briefs, others)
     };
     let parts = survey.runs.chunk_by(|a, b| a.start / packets::PART_BYTES == b.start / packets::PART_BYTES);
-    map_in_order(parts, parse, |(start, parsed)| {
+    map_in_order(parts, parse, |(start, briefs, others)| {
         release_up_to(start);
-        for written in parsed.chunk_by(|(a, _), (b, _)| (a.machine, a.sequence) == (b.machine, b.sequence)) {
-            let (first, _) = &written[0];
-            if first.machine == 0 {
-                let sequence = sequences.entry(first.sequence).or_default();
-                written.iter().for_each(|(packet, outline)| reader.read(packet, outline, sequence, recording));
+        recording.trace.slices.make_room(briefs.len() / 2);
+        let mut done = 0;
+        for (briefs_before, packet, outline) in &others {
+            reader.read_briefs(&briefs[std::mem::replace(&mut done, *briefs_before)..done], &mut sequences, recording);
+            if packet.machine == 0 {
+                reader.read(packet, outline, sequences.entry(packet.sequence).or_default(), recording);
             } else {
-                recording.problems.warn("packets_of_other_machines", written.len() as u64, || {
+                recording.problems.warn("packets_of_other_machines", 1, || {
                     "only the machine that ran the tracing service is read; record the others on their own".to_owned()
                 });
             }
         }
+        reader.read_briefs(&briefs[done..], &mut sequences, recording);
     });
     reader.finish(recording)
 }
+
+type Sequences<'a> = HashMap<u32, Sequence<'a>, FxBuildHasher>;
 
 #[derive(Default)]
 struct Reader<'a> {
@@ -106,7 +120,17 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    #[inline]
+    #[inline(never)]
+    fn read_briefs(&mut self, briefs: &[Brief], sequences: &mut Sequences<'a>, recording: &mut Recording) {
+        for written in briefs.chunk_by(|a, b| a.sequence == b.sequence) {
+            let sequence = sequences.entry(written[0].sequence).or_default();
+            for (packet, outline) in written.iter().map(Brief::unfold) {
+                self.read(&packet, &outline, sequence, recording);
+            }
+        }
+    }
+
+    #[inline(always)]
     fn read(&mut self, packet: &Packet<'a>, outline: &Outline, sequence: &mut Sequence<'a>, recording: &mut Recording) {
         recording.problems.warn("lost_packets", u64::from(packet.previous_dropped && sequence.has_begun), || {
             "a writer's packets are missing at this many places; raise the buffer's size_kb".to_owned()

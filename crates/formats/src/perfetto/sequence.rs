@@ -1,12 +1,15 @@
 //! What the packets of one writer leave behind for its later packets.
 
+use hashbrown::HashMap;
+use proftrace_model::trace::TrackId;
 use proftrace_model::{Nanos, Problems, StringId, Strings, ThreadId};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::clocks::SequenceClocks;
 use super::message::{Field, each, each_uint, field, pick};
 use super::packets::Packet;
 use super::schema::{defaults, entry, interned, packet, track_event};
+use super::track_event::Resolved;
 use crate::protobuf::Fields;
 
 /// The entries of `InternedData`, by table and id.
@@ -92,8 +95,10 @@ pub struct State<'a> {
     pub thread: Option<ThreadId>,
     /// The monotonic time from which such writers count.
     pub reference_micros: Nanos,
-    /// The running totals of incremental counters, by track.
-    pub counter_totals: FxHashMap<u64, (i64, f64)>,
+    /// The track that the last event named.
+    pub last_track: Option<(u64, TrackId)>,
+    /// The counters that it has used, with the running totals of incremental ones.
+    pub counters: HashMap<u64, (Resolved, (i64, f64)), FxBuildHasher>,
 }
 
 #[derive(Default)]
@@ -110,7 +115,7 @@ pub struct Sequence<'a> {
 
 impl<'a> Sequence<'a> {
     /// Applies the parts of a packet that change the sequence.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, packet: &Packet<'a>) {
         self.has_begun = true;
         if packet.previous_dropped {

@@ -44,8 +44,7 @@ impl<'a> Survey<'a> {
             survey.plain_track_events += count as usize - telling.len();
             survey.problems.merge(problems);
             for (place, packet) in telling {
-                let changes_state = packet.previous_dropped || packet.clears_state() || packet.has_defaults;
-                if packet.kind == packet::FTRACE_EVENTS && packet.machine == 0 && !changes_state {
+                if packet.kind == packet::FTRACE_EVENTS && packet.machine == 0 && !packet.changes_state() {
                     survey.runs.extend(Some(unread..place.start).filter(|run| !run.is_empty()));
                     unread = place.end;
                 }

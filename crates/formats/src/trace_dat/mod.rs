@@ -21,7 +21,7 @@ pub fn sniff(head: &[u8]) -> bool {
     head.starts_with(MAGIC)
 }
 
-pub fn read(input: &Input, _options: &ReadOptions) -> Result<Recording> {
+pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
     let cut = || Error::malformed("this trace.dat ends or is damaged before its events; copy the file again");
     let (preamble, rest) = Preamble::read(input).ok_or_else(cut)?;
     let mut cursor = Cursor::new(rest, preamble.endian);
@@ -41,7 +41,7 @@ pub fn read(input: &Input, _options: &ReadOptions) -> Result<Recording> {
         }
     }
 
-    let mut recording = Recording::new(Format::TraceDat);
+    let mut recording = options.new_trace(Format::TraceDat);
     describe(&layout, &mut recording);
     if let Some(unlisted) = layout.unlisted {
         layout.cpus.extend(recovery::cpus(unlisted, &layout, &data));
@@ -56,12 +56,12 @@ pub fn read(input: &Input, _options: &ReadOptions) -> Result<Recording> {
     });
     let pieces = cut_into_pieces(&layout)?;
     read_parts(&mut recording, &pieces, |piece| {
-        let part = read_piece(piece, &layout, &data);
+        let part = read_piece(piece, &layout, &data, options);
         input.release(piece.bytes);
         part
     });
     if let Some(text) = &layout.latency_text {
-        ftrace::add_text(text, &mut recording);
+        ftrace::add_text(text, options, &mut recording);
     }
     recording.finish_trace();
     Ok(recording)
@@ -103,14 +103,14 @@ fn cut_into_pieces<'a>(layout: &Layout<'a>) -> Result<Vec<CpuData<'a>>> {
     Ok(pieces)
 }
 
-fn read_piece(piece: &CpuData<'_>, layout: &Layout<'_>, data: &TracingData<'_>) -> Part {
+fn read_piece(piece: &CpuData<'_>, layout: &Layout<'_>, data: &TracingData<'_>, options: &ReadOptions) -> Part {
     let expanded;
     let (mut bytes, mut whole) = (piece.bytes, !piece.is_cut);
     if piece.compressed && whole {
         (expanded, whole) = layout.compression.expand_chunks(piece.bytes, layout.endian);
         bytes = &expanded;
     }
-    let mut decoder = Decoder::new(data);
+    let mut decoder = Decoder::new(data, options);
     for page in bytes.chunks(piece.page_size) {
         let walked = pages::walk(
             page,

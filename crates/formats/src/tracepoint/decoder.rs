@@ -1,11 +1,13 @@
 //! Turns the bytes of events into typed columns.
 
-use proftrace_model::trace::{EventHeader, EventTable, KernelEvents, KernelPart, KindId, NO_TID, Value};
+use proftrace_model::trace::{EventHeader, EventTable, KernelEvents, KernelPart, KindId, Value};
 use proftrace_model::{Nanos, Problems, StringId, Strings};
 
 use super::format::{Content, EventFormat, FieldFormat, Place};
 use super::{Loss, Part, TracingData, printk};
+use crate::ReadOptions;
 use crate::bytes::{Cursor, Endian, until_nul};
+use crate::recent::Recent;
 
 /// Longer arrays become one text instead of a field for each item.
 const MAX_ARRAY_FIELDS: usize = 16;
@@ -61,19 +63,21 @@ struct Plan<'a> {
 /// Decodes the events of one part of a file.
 pub struct Decoder<'a> {
     data: &'a TracingData<'a>,
+    options: &'a ReadOptions,
     /// By event id.
     plans: Vec<Option<Plan<'a>>>,
     events: KernelEvents,
     strings: Strings,
-    last_task: (i32, StringId),
+    comms_by_tid: Recent<StringId>,
+    padded_texts: Recent<StringId>,
     losses: Vec<Loss>,
     pub problems: Problems,
 }
 
 impl<'a> Decoder<'a> {
-    pub fn new(data: &'a TracingData<'a>) -> Self {
-        let (plans, events, strings, losses, problems) = Default::default();
-        Self { data, plans, events, strings, last_task: (NO_TID, StringId::EMPTY), losses, problems }
+    pub fn new(data: &'a TracingData<'a>, options: &'a ReadOptions) -> Self {
+        let (plans, events, strings, comms_by_tid, padded_texts, losses, problems) = Default::default();
+        Self { data, options, plans, events, strings, comms_by_tid, padded_texts, losses, problems }
     }
 
     /// Notes that events were lost before the next one.
@@ -103,11 +107,10 @@ impl<'a> Decoder<'a> {
             });
         }
         let tid = integer(&event[plan.pid_offset..][..4], true, endian) as i32;
-        if tid != self.last_task.0 {
-            self.last_task =
-                (tid, data.comms.get(&tid).map_or(StringId::EMPTY, |comm| self.strings.intern_bytes(comm)));
-        }
-        let header = EventHeader { comm: self.last_task.1, flags: event[2], ..EventHeader::new(time, cpu, tid) };
+        let comm = self.comms_by_tid.get(&tid.to_ne_bytes(), || {
+            data.comms.get(&tid).map_or(StringId::EMPTY, |comm| self.strings.intern_bytes(comm))
+        });
+        let header = EventHeader { comm, flags: event[2], ..EventHeader::new(time, cpu, tid) };
         let table = self.events.push(plan.kind, header);
         for step in &mut plan.steps {
             let format = step.format;
@@ -116,7 +119,8 @@ impl<'a> Decoder<'a> {
                     table.set(step.fields[0], number(&event[format.offset..][..format.size], format.signed, endian));
                 }
                 (Content::Text, Place::Fixed) if step.special == Special::No => {
-                    let text = self.strings.intern_bytes(until_nul(&event[format.offset..][..format.size]));
+                    let padded = &event[format.offset..][..format.size];
+                    let text = self.padded_texts.get(padded, || self.strings.intern_bytes(until_nul(padded)));
                     table.set(step.fields[0], Value::Text(text));
                 }
                 _ => step.read(event, table, &mut self.strings, data),
@@ -143,10 +147,12 @@ impl<'a> Decoder<'a> {
             };
             Step { format: field, special, fields }
         };
-        let steps: Vec<_> = own_fields.map(step).collect();
+        let mut steps: Vec<_> = own_fields.map(step).collect();
         let pid_offset = format.field("common_pid").map_or(4, |field| field.offset);
         let size = |step: &Step<'_>| if step.special == Special::Stack { 0 } else { step.format.size };
         let least_size = steps.iter().map(|step| step.format.offset + size(step)).fold(pid_offset + 4, usize::max);
+        let is_needed = self.options.needed_fields(&format.name);
+        steps.retain(|step| step.special == Special::MessageAddress || is_needed(&step.format.name));
         self.plans.resize_with(self.plans.len().max(usize::from(id) + 1), || None);
         self.plans[usize::from(id)] = Some(Plan { kind, pid_offset, least_size, steps });
     }

@@ -13,6 +13,7 @@ pub use decoder::Decoder;
 pub use parts::{Loss, Part, read_parts, warn_of_lost_events};
 pub use tracing_data::{MAGIC, Preamble, TracingData};
 
+use crate::ReadOptions;
 use crate::bytes::Cursor;
 
 const SAMPLES_PER_PART: usize = 1 << 15;
@@ -33,8 +34,9 @@ pub fn add_samples(recording: &mut Recording, tracing_data: &[u8], samples: Vec<
         // Only the descriptions matter here, and events that lack one are counted below.
         _ = data.read_sections(&mut Cursor::new(rest, preamble.endian));
     }
+    let options = ReadOptions::default();
     read_parts(recording, samples.chunks(SAMPLES_PER_PART), |samples| {
-        let mut decoder = Decoder::new(&data);
+        let mut decoder = Decoder::new(&data, &options);
         samples.iter().for_each(|sample| decoder.add(sample.time, sample.cpu, sample.data));
         decoder.finish()
     });

@@ -5,8 +5,9 @@ use std::cmp::Reverse;
 use rayon::prelude::*;
 
 use super::flows::{FlowAnchor, FlowPoint, FlowStep};
-use super::{ArgSetId, Slice, SliceId, Trace, TrackId, UNFINISHED};
-use crate::{Id, Nanos, Problems, StringId};
+use super::lane::{Action, Lane, Mark, set_parent};
+use super::{ArgSetId, Slice, SliceId, Trace, TrackId, UNFINISHED, end_time};
+use crate::{Id, Nanos, Problems, StringId, pages};
 
 /// How many levels of nesting are searched for the slice of an end or a flow, which keeps the work linear.
 pub(super) const SEARCH_DEPTH: usize = 256;
@@ -25,28 +26,10 @@ impl From<StringId> for SliceLabel {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-enum Action {
-    Begin(SliceId),
-    Instant(SliceId),
-    Complete(SliceId),
-    End,
-    /// Has an index into [`Pending::end_labels`], which keeps all marks small.
-    LabelledEnd(u32),
-    Abandon,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Mark {
-    time: Nanos,
-    action: Action,
-}
-
 /// What readers have added and [`Trace::build_slices`] has yet to pair and nest.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Pending {
-    /// For each track, in the order of the file.
-    marks: Vec<Vec<Mark>>,
+    lanes: Vec<Lane>,
     end_labels: Vec<(StringId, ArgSetId)>,
     flows: Vec<FlowPoint>,
 }
@@ -55,13 +38,13 @@ pub(super) struct Pending {
 /// Begins and ends at one instant keep the order of the calls. Of two complete slices that start together, the longer
 /// is the parent.
 impl Trace {
-    #[inline]
+    #[inline(always)]
     pub fn begin(&mut self, track: TrackId, time: Nanos, label: SliceLabel) -> SliceId {
         self.add_slice(track, time, UNFINISHED, label, Action::Begin)
     }
 
     /// Ends the innermost open slice, or the innermost called `name` if there is one. The slice gains `args`.
-    #[inline]
+    #[inline(always)]
     pub fn end(&mut self, track: TrackId, time: Nanos, name: StringId, args: ArgSetId) {
         if name.is_empty() && args == ArgSetId::EMPTY {
             return self.mark(track, time, Action::End);
@@ -89,7 +72,7 @@ impl Trace {
         self.pending.flows.push(FlowPoint { id, time, anchor, step });
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_slice(
         &mut self,
         track: TrackId,
@@ -104,28 +87,40 @@ impl Trace {
         id
     }
 
-    #[inline]
+    #[inline(always)]
     fn mark(&mut self, track: TrackId, time: Nanos, action: Action) {
-        let marks = &mut self.pending.marks;
-        if marks.len() <= track.index() {
-            marks.resize_with(track.index() + 1, Vec::new);
+        let lanes = &mut self.pending.lanes;
+        if lanes.len() <= track.index() {
+            lanes.resize_with(track.index() + 1, Lane::default);
         }
-        marks[track.index()].push(Mark { time, action });
+        lanes[track.index()].add(Mark { time, action }, &mut self.slices);
     }
 
     pub(super) fn build_slices(&mut self, problems: &mut Problems) {
-        let Pending { mut marks, end_labels, flows } = std::mem::take(&mut self.pending);
-        let unsorted = marks.par_iter_mut().filter(|marks| !marks.is_sorted_by_key(|mark| mark.time));
-        unsorted.for_each(|marks| marks.sort_by_key(|mark| mark.time));
+        let Pending { mut lanes, end_labels, flows } = std::mem::take(&mut self.pending);
+        lanes.par_iter_mut().for_each(|lane| lane.sort(&self.slices));
+        // Begins that are to be paired again are unfinished until then.
+        for mark in lanes.iter().flat_map(|lane| &lane.waiting) {
+            if let Action::Begin(slice) = mark.action {
+                self.slices.duration[slice.index()] = UNFINISHED;
+            }
+        }
+        let mut ends = Vec::new();
+        if !flows.is_empty() || lanes.iter().any(|lane| !lane.waiting.is_empty()) {
+            let rows = self.slices.time.par_iter().zip(&self.slices.duration);
+            ends = rows.map(|(&time, &duration)| end_time(time, duration, Nanos::MAX)).collect();
+        }
         self.slice_order.reserve_exact(self.slices.len());
-        let mut ends = vec![Nanos::MAX; self.slices.len()];
         let mut stray_ends = 0;
-        for marks in marks {
+        for mut lane in lanes {
+            let marks = std::mem::take(&mut lane.waiting);
+            self.pair(&mut lane, &marks, &end_labels, &mut ends);
             let first = self.slice_order.len();
-            stray_ends += self.pair(&marks, &end_labels, &mut ends);
+            pages::append(&mut self.slice_order, &lane.placed);
             if marks.iter().any(|mark| matches!(mark.action, Action::Complete(_))) {
                 self.nest_by_time(first, &mut ends);
             }
+            stray_ends += lane.stray_ends.len() as u64;
         }
         let unfinished = self.slices.duration.iter().filter(|&&duration| duration == UNFINISHED).count();
         count_stray_ends(problems, stray_ends);
@@ -135,38 +130,32 @@ impl Trace {
         self.join_flows(flows, &ends, problems);
     }
 
-    /// Pairs one track's begins and ends, and nests by them alone. Returns how many ends had no begin.
-    fn pair(&mut self, marks: &[Mark], end_labels: &[(StringId, ArgSetId)], ends: &mut [Nanos]) -> u64 {
-        let mut open: Vec<SliceId> = Vec::new();
-        let mut stray_ends = 0;
+    /// Pairs a track's begins and ends, and nests by them alone.
+    fn pair(&mut self, lane: &mut Lane, marks: &[Mark], end_labels: &[(StringId, ArgSetId)], ends: &mut [Nanos]) {
         for &Mark { time, action } in marks {
-            match action {
-                Action::Begin(slice) | Action::Instant(slice) | Action::Complete(slice) => {
-                    self.slice_order.push(slice);
-                    self.set_parent(slice, open.last());
-                    match self.slices.duration[slice.index()] {
-                        _ if matches!(action, Action::Begin(_)) => open.push(slice),
-                        UNFINISHED => {}
-                        duration => ends[slice.index()] = time.saturating_add(duration),
-                    }
+            let (name, args) = match action {
+                Action::Begin(slice) => {
+                    lane.begin(slice, &mut self.slices);
+                    continue;
                 }
-                Action::End | Action::LabelledEnd(_) if open.is_empty() => stray_ends += 1,
-                Action::End | Action::LabelledEnd(_) => {
-                    let (name, args) = match action {
-                        Action::LabelledEnd(label) => end_labels[label as usize],
-                        _ => Default::default(),
-                    };
-                    let searched = open.iter().rev().take(if name.is_empty() { 0 } else { SEARCH_DEPTH });
-                    let skipped = searched.into_iter().position(|slice| self.slices.name[slice.index()] == name);
-                    let row = open.remove(open.len() - 1 - skipped.unwrap_or(0)).index();
-                    ends[row] = time;
-                    self.slices.duration[row] = time.saturating_sub(self.slices.time[row]);
-                    self.slices.args[row] = self.args.join(self.slices.args[row], args);
+                Action::Instant(slice) | Action::Complete(slice) => {
+                    lane.place(slice, &mut self.slices);
+                    continue;
                 }
-                Action::Abandon => open.drain(..).for_each(|slice| ends[slice.index()] = time),
+                Action::Abandon => {
+                    lane.open.drain(..).for_each(|slice| ends[slice.index()] = time);
+                    continue;
+                }
+                Action::End => Default::default(),
+                Action::LabelledEnd(label) => end_labels[label as usize],
+            };
+            let searched = lane.open.iter().rev().take(if name.is_empty() { 0 } else { SEARCH_DEPTH });
+            let skipped = searched.into_iter().position(|slice| self.slices.name[slice.index()] == name);
+            if let Some(row) = lane.end(time, skipped.unwrap_or(0), &mut self.slices) {
+                ends[row] = time;
+                self.slices.args[row] = self.args.join(self.slices.args[row], args);
             }
         }
-        stray_ends
     }
 
     /// Puts each of the last track's slices inside the innermost one that covers it.
@@ -182,15 +171,10 @@ impl Trace {
             if let Some(parent) = open.last() {
                 ends[row] = ends[row].min(ends[parent.index()]);
             }
-            self.set_parent(slice, open.last());
+            set_parent(&mut self.slices, slice, open.last());
             open.push(slice);
         }
         self.slice_order = order;
-    }
-
-    fn set_parent(&mut self, slice: SliceId, parent: Option<&SliceId>) {
-        self.slices.parent[slice.index()] = parent.copied().unwrap_or(SliceId::NONE);
-        self.slices.depth[slice.index()] = parent.map_or(0, |parent| self.slices.depth[parent.index()] + 1);
     }
 }
 

@@ -1,7 +1,9 @@
 //! The values of one field of one kind of kernel event, in the narrowest type that holds them all exactly.
 
+use std::ops::Range;
+
 use super::Value;
-use crate::StringId;
+use crate::{StringId, pages};
 
 /// A column may be shorter than its table: rows past its end are [`Value::Null`].
 #[derive(Clone, Debug)]
@@ -102,6 +104,15 @@ impl Column {
         self.set_any(row, value);
     }
 
+    /// Brings rows into the cache, if the column is of a type that the tracker often reads.
+    pub(super) fn touch(&self, rows: &Range<usize>) {
+        match self {
+            Self::I32(values) => touch_rows(values, rows),
+            Self::Text(values) => touch_rows(values, rows),
+            _ => {}
+        }
+    }
+
     pub(super) fn retain(&mut self, is_kept: &[bool]) {
         match self {
             Self::I32(values) => retain_rows(values, is_kept),
@@ -120,10 +131,11 @@ impl Column {
     pub(super) fn append(&mut self, first_row: usize, part: &Self, rename: impl Fn(StringId) -> StringId) {
         let adjacent = self.len() == first_row;
         match (&mut *self, part) {
-            (Self::I32(values), Self::I32(more)) if adjacent => values.extend_from_slice(more),
-            (Self::I64(values), Self::I64(more)) if adjacent => values.extend_from_slice(more),
-            (Self::U64(values), Self::U64(more)) if adjacent => values.extend_from_slice(more),
+            (Self::I32(values), Self::I32(more)) if adjacent => pages::append(values, more),
+            (Self::I64(values), Self::I64(more)) if adjacent => pages::append(values, more),
+            (Self::U64(values), Self::U64(more)) if adjacent => pages::append(values, more),
             (Self::Text(values), Self::Text(more)) if adjacent => {
+                pages::make_room(values, more.len());
                 values.extend(more.iter().map(|&text| rename(text)));
             }
             _ => {
@@ -133,6 +145,12 @@ impl Column {
             }
         }
     }
+}
+
+pub(super) fn touch_rows<T: Copy>(values: &[T], rows: &Range<usize>) {
+    const CACHE_LINE_BYTES: usize = 64;
+    let values = values.get(rows.start..rows.end.min(values.len())).unwrap_or_default();
+    values.iter().step_by(CACHE_LINE_BYTES / size_of::<T>()).for_each(|&value| _ = std::hint::black_box(value));
 }
 
 pub(super) fn retain_rows<T>(values: &mut Vec<T>, is_kept: &[bool]) {

@@ -18,7 +18,7 @@ pub struct CounterTotal {
 
 impl Trace {
     /// Takes a reading that gets no row in [`Trace::counters`], for a caller that needs only totals.
-    #[inline]
+    #[inline(always)]
     pub fn add_up_reading(&mut self, reading: Counter) {
         add(&mut self.readings_without_rows, reading);
     }
@@ -31,7 +31,7 @@ impl Trace {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn add(totals: &mut Vec<Option<CounterTotal>>, Counter { time, track, value }: Counter) {
     if totals.len() <= track.index() {
         totals.resize(track.index() + 1, None);
@@ -53,11 +53,15 @@ fn add(totals: &mut Vec<Option<CounterTotal>>, Counter { time, track, value }: C
     }
 }
 
-#[inline]
+#[inline(always)]
 fn is_beyond(value: Value, bound: Value, side: Ordering) -> bool {
     if let (Value::Int(value), Value::Int(bound)) = (value, bound) {
         return value.cmp(&bound) == side;
     }
+    ranks_beyond(value, bound, side)
+}
+
+fn ranks_beyond(value: Value, bound: Value, side: Ordering) -> bool {
     let Some(value) = rank(value) else { return false };
     rank(bound).is_none_or(|bound| value.partial_cmp(&bound) == Some(side))
 }

@@ -4,8 +4,9 @@ use serde::Serialize;
 
 use crate::Nanos;
 
-/// Durations below this many nanoseconds are counted by value, once there are this many.
+/// Durations below this many nanoseconds are counted by value.
 const SHORT: usize = 1 << 16;
+const BATCH: usize = 1 << 10;
 
 /// Percentiles are exact, by nearest rank.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -56,28 +57,38 @@ impl Durations {
 #[derive(Clone, Debug, Default)]
 pub struct DurationSet {
     counts: Vec<u64>,
-    listed: Vec<Nanos>,
+    longer: Vec<Nanos>,
+    /// Counting many at once lets their cache misses overlap.
+    uncounted: Vec<Nanos>,
 }
 
 impl DurationSet {
     #[inline(always)]
     pub fn push(&mut self, duration: Nanos) {
-        match self.counts.get_mut(duration as usize) {
-            Some(count) => *count += 1,
-            None => self.list(duration),
+        self.uncounted.push(duration);
+        if self.uncounted.len() == BATCH {
+            self.count();
         }
     }
 
-    fn list(&mut self, duration: Nanos) {
-        self.listed.push(duration);
-        if self.listed.len() == SHORT && self.counts.is_empty() {
-            self.counts = vec![0; SHORT];
-            std::mem::take(&mut self.listed).into_iter().for_each(|duration| self.push(duration));
+    #[cold]
+    fn count(&mut self) {
+        self.counts.resize(SHORT, 0);
+        for duration in self.uncounted.drain(..) {
+            match self.counts.get_mut(duration as usize) {
+                Some(count) => *count += 1,
+                None => self.longer.push(duration),
+            }
         }
     }
 
     pub fn summary(&self) -> Durations {
-        Durations::of_counted(&self.counts, &mut self.listed.clone())
+        let mut all = self.clone();
+        if all.counts.is_empty() {
+            return Durations::of(&mut all.uncounted);
+        }
+        all.count();
+        Durations::of_counted(&all.counts, &mut all.longer)
     }
 }
 

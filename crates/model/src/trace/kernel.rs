@@ -6,15 +6,17 @@ use std::ops::Range;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::column::retain_rows;
+use super::column::{retain_rows, touch_rows};
 use super::{Column, Value};
-use crate::{Nanos, StringId, Strings, Table, ThreadId, covering, define_id};
+use crate::{Nanos, StringId, Strings, Table, ThreadId, covering, define_id, pages};
 
 /// A thread or process number that the file does not give.
 pub const NO_TID: i32 = -1;
 /// The bits of the kernel's `common_flags` that say an event fired in a hard or a soft interrupt.
 pub const FLAG_HARD_IRQ: u8 = 0x08;
 pub const FLAG_SOFT_IRQ: u8 = 0x10;
+
+const AHEAD_ROWS: usize = 256;
 
 define_id!(
     /// A kind of kernel event, such as `sched_switch`.
@@ -117,7 +119,28 @@ impl EventTable {
         }
     }
 
-    #[inline]
+    /// Call it with each row that is read in the order of time. That order follows more columns at once than a
+    /// processor prefetches, so now and then the coming rows of all are loaded together.
+    #[inline(always)]
+    pub(super) fn read_ahead(&self, row: usize) {
+        if row.is_multiple_of(AHEAD_ROWS) {
+            self.touch(row..row + AHEAD_ROWS);
+        }
+    }
+
+    #[cold]
+    fn touch(&self, rows: Range<usize>) {
+        let Self { name: _, time, cpu, tid, flags, thread, fields, subject, tgid, comm } = self;
+        touch_rows(time, &rows);
+        touch_rows(cpu, &rows);
+        touch_rows(flags, &rows);
+        touch_rows(comm, &rows);
+        [tid, tgid].into_iter().for_each(|column| touch_rows(column, &rows));
+        [thread, subject].into_iter().for_each(|column| touch_rows(column, &rows));
+        fields.iter().for_each(|field| field.values.touch(&rows));
+    }
+
+    #[inline(always)]
     fn push(&mut self, header: EventHeader) {
         let row = self.len();
         if header.tgid != NO_TID {
@@ -157,16 +180,17 @@ impl EventTable {
         let append_headers = || {
             if !rows.tgid.is_empty() {
                 self.tgid.resize(first_row, NO_TID);
-                self.tgid.extend_from_slice(&rows.tgid);
+                pages::append(&mut self.tgid, &rows.tgid);
             }
             if !rows.comm.is_empty() {
                 self.comm.resize(first_row, StringId::EMPTY);
+                pages::make_room(&mut self.comm, rows.comm.len());
                 self.comm.extend(rows.comm.iter().map(|&comm| rename(comm)));
             }
-            self.time.extend_from_slice(&rows.time);
-            self.cpu.extend_from_slice(&rows.cpu);
-            self.tid.extend_from_slice(&rows.tid);
-            self.flags.extend_from_slice(&rows.flags);
+            pages::append(&mut self.time, &rows.time);
+            pages::append(&mut self.cpu, &rows.cpu);
+            pages::append(&mut self.tid, &rows.tid);
+            pages::append(&mut self.flags, &rows.flags);
         };
         rayon::join(append_headers, || self.fields.par_iter_mut().for_each(append_field));
     }
@@ -207,7 +231,7 @@ impl KernelEvents {
     }
 
     /// Adds an event, and returns its table so that its fields can be [set](EventTable::set).
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, kind: KindId, header: EventHeader) -> &mut EventTable {
         let table = &mut self.tables[kind];
         self.order.push(EventRef { kind, row: table.len() as u32 });
@@ -230,13 +254,18 @@ impl KernelEvents {
         counts
     }
 
+    pub(super) fn count(&self, name: &str) -> u64 {
+        self.counts().get(name).copied().unwrap_or(0)
+    }
+
     /// From the first event to the last, once they are tracked.
     pub(super) fn span(&self) -> Option<Range<Nanos>> {
         let stored = self.order.first().zip(self.order.last()).map(|(&first, &last)| self.time(first)..self.time(last));
         stored.into_iter().chain(self.unstored_span.clone()).reduce(covering)
     }
 
-    pub fn append(&mut self, part: &KernelPart, strings: &mut Strings) {
+    /// Returns the id that each of the part's strings now has.
+    pub fn append(&mut self, part: &KernelPart, strings: &mut Strings) -> Table<StringId, StringId> {
         let ids: Table<StringId, StringId> = part.strings.iter().map(|text| strings.intern(text)).collect();
         let append_table = |rows: &EventTable| {
             let kind = self.kind(&rows.name);
@@ -246,7 +275,9 @@ impl KernelEvents {
         };
         let firsts: Table<KindId, _> = part.events.tables.iter().map(append_table).collect();
         let moved = |event: &EventRef| EventRef { row: firsts[event.kind].row + event.row, ..firsts[event.kind] };
+        pages::make_room(&mut self.order, part.events.order.len());
         self.order.extend(part.events.order.iter().map(moved));
+        ids
     }
 
     /// Drops the events that are no longer in `order`.
@@ -299,7 +330,7 @@ mod tests {
             table.set(field, Value::Text(strings.intern(&index.to_string())));
         }
         let (mut events, mut strings) = (KernelEvents::default(), Strings::default());
-        parts.iter().for_each(|part| events.append(part, &mut strings));
+        parts.iter().for_each(|part| _ = events.append(part, &mut strings));
         events.sort();
         let index = |event: &EventRef| {
             let text = events.tables[event.kind].fields[0].values.get(event.row as usize).text().unwrap();

@@ -7,6 +7,7 @@
 //!
 //! Thread states are the largest table, so they are replayed from the kernel events on demand.
 
+mod adder;
 mod builder;
 mod column;
 mod compact;
@@ -14,6 +15,7 @@ mod counter_totals;
 mod durations;
 mod flows;
 mod kernel;
+mod lane;
 mod markers;
 mod merge;
 mod narrow;
@@ -39,6 +41,7 @@ pub use kernel::{
     EventHeader, EventRef, EventTable, FLAG_HARD_IRQ, FLAG_SOFT_IRQ, Field, KernelEvents, KernelPart, KindId, NO_TID,
 };
 pub use markers::clock_reading;
+pub use roles::tracked_fields;
 pub use tables::{
     Counter, Counters, DisplayFrame, Flow, Log, Slice, SliceId, Slices, StateSpan, ThreadStates, UNFINISHED, end_time,
 };
@@ -72,6 +75,9 @@ pub struct Trace {
     pub kernel_slices: Range<usize>,
     /// The counter tracks that the tracker filled, in order. A writer leaves them out likewise.
     pub kernel_counter_tracks: Vec<TrackId>,
+    /// Set by a reader whose caller needs only the counts of kernel events and [`Recording::scheduler_totals`]. Events
+    /// then get no threads, compact ones get no rows, and there are no thread states.
+    pub totals_only: bool,
     /// By track.
     readings_without_rows: Vec<Option<CounterTotal>>,
     origins: tracker::Origins,
@@ -84,9 +90,10 @@ impl Recording {
     /// Sorts the kernel events and derives tasks, marker slices and counters from them. Call it once all kernel events
     /// and their gaps are in, if their threads are needed before [`Recording::finish_trace`].
     pub fn track_kernel_events(&mut self) {
-        if !std::mem::replace(&mut self.trace.tracked, true) {
-            tracker::track(self);
+        if std::mem::replace(&mut self.trace.tracked, true) || self.trace.kernel.order.is_empty() {
+            return;
         }
+        if self.trace.totals_only { adder::add_up(self, |_| false, false) } else { tracker::track(self) }
     }
 
     /// Completes the trace. A reader calls it once, last.

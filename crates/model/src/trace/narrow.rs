@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::lane::set_parent;
 use super::roles::Role;
 use super::{
     Counter, DisplayFrame, EventRef, Flow, Owner, Slice, SliceId, StateSpan, TaskState, ThreadStates, Trace, TrackId,
@@ -118,8 +119,7 @@ impl Trace {
         self.slice_order = self.slice_order.iter().filter_map(|&slice| moved(slice)).collect();
         for slice in &self.slice_order {
             let parent = moved(slices.parent[slice.index()]);
-            slices.parent[slice.index()] = parent.unwrap_or(SliceId::NONE);
-            slices.depth[slice.index()] = parent.map_or(0, |parent| slices.depth[parent.index()] + 1);
+            set_parent(slices, *slice, parent.as_ref());
         }
         let kept_before = |row: usize| new_ids[..row].iter().filter(|&&slice| slice != SliceId::NONE).count();
         self.kernel_slices = kept_before(self.kernel_slices.start)..kept_before(self.kernel_slices.end);

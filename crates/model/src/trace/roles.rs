@@ -1,6 +1,8 @@
 //! What each kind of kernel event means, by event and field name, whatever format it came from.
 
-use super::{CPU_FREQUENCY, CPU_IDLE, EventTable, NO_TID, Value};
+use std::cell::RefCell;
+
+use super::{CPU_FREQUENCY, CPU_IDLE, Column, EventTable, NO_TID, Value};
 use crate::StringId;
 
 /// A field that an event may lack.
@@ -12,9 +14,17 @@ impl Slot {
         self.0.is_some()
     }
 
+    /// Nearly all tracked fields are of two types, and testing for those is faster than a jump by type.
     #[inline(always)]
     pub fn get(self, table: &EventTable, row: usize) -> Value {
-        self.0.map_or(Value::Null, |field| table.fields[field as usize].values.get(row))
+        match self.0.map(|field| &table.fields[field as usize].values) {
+            Some(Column::I32(numbers)) if let Some(&number) = numbers.get(row) => Value::Int(number.into()),
+            Some(Column::Text(texts)) if let Some(&text) = texts.get(row) => Value::Text(text),
+            other => {
+                std::hint::cold_path();
+                other.map_or(Value::Null, |column| rare_value(column, row))
+            }
+        }
     }
 
     #[inline(always)]
@@ -35,11 +45,16 @@ impl Slot {
     }
 }
 
+#[inline(never)]
+fn rare_value(column: &Column, row: usize) -> Value {
+    column.get(row)
+}
+
 /// The fields in which an event gives a task.
 #[derive(Clone, Copy)]
 pub(super) struct TaskSlots {
-    pub pid: Slot,
-    pub comm: Slot,
+    pid: Slot,
+    comm: Slot,
     priority: Slot,
 }
 
@@ -79,7 +94,8 @@ pub(super) enum Role {
         next: TaskSlots,
     },
     Wake {
-        task: TaskSlots,
+        pid: Slot,
+        comm: Slot,
     },
     BlockedReason {
         pid: Slot,
@@ -129,17 +145,31 @@ pub(super) enum Role {
     Other,
 }
 
+/// The fields of an event from which threads, their states, slices and counters are derived.
+pub fn tracked_fields(event: &str) -> Vec<String> {
+    let asked = RefCell::new(Vec::new());
+    Role::named(event, |field| {
+        asked.borrow_mut().push(field.to_owned());
+        None
+    });
+    asked.into_inner()
+}
+
 impl Role {
     pub fn of(table: &EventTable) -> Self {
-        let any = |names: &[&str]| Slot(names.iter().find_map(|name| table.find_field(name)).map(|field| field as u32));
+        Self::named(&table.name, |field| table.find_field(field))
+    }
+
+    fn named(event: &str, find_field: impl Fn(&str) -> Option<usize>) -> Self {
+        let any = |names: &[&str]| Slot(names.iter().find_map(|name| find_field(name)).map(|field| field as u32));
         let slot = |name: &str| any(&[name]);
         let task = |prefix: &str| {
             let [pid, comm, priority] = ["pid", "comm", "prio"].map(|name| slot(&format!("{prefix}{name}")));
             TaskSlots { pid, comm, priority }
         };
-        match &*table.name {
+        match event {
             "sched_switch" => Self::Switch { previous: task("prev_"), state: slot("prev_state"), next: task("next_") },
-            "sched_waking" | "sched_wakeup" | "sched_wakeup_new" => Self::Wake { task: task("") },
+            "sched_waking" | "sched_wakeup" | "sched_wakeup_new" => Self::Wake { pid: slot("pid"), comm: slot("comm") },
             "sched_blocked_reason" => {
                 Self::BlockedReason { pid: slot("pid"), io_wait: any(&["io_wait", "iowait"]), caller: slot("caller") }
             }

@@ -31,6 +31,13 @@ pub(super) struct Schedule {
     pub totals: Option<SchedulerTotals>,
 }
 
+impl Schedule {
+    #[inline(always)]
+    pub fn vouches_for(&self, span: &StateSpan) -> bool {
+        !self.filtered || span.end_state != TaskState::Unknown
+    }
+}
+
 impl Recording {
     /// Calls `visit` with each row of [`Recording::thread_states`], without storing them.
     pub fn visit_thread_states(&self, visit: impl FnMut(StateSpan)) {
@@ -59,7 +66,7 @@ impl Trace {
             None if self.schedule.end_states.is_empty() => {}
             None => {
                 let visit = |span: StateSpan| {
-                    if !self.schedule.filtered || span.end_state != TaskState::Unknown {
+                    if self.schedule.vouches_for(&span) {
                         visit(span);
                     }
                 };
@@ -68,7 +75,15 @@ impl Trace {
                 let roles: Vec<_> = self.kernel.tables.iter().map(Role::of).collect();
                 for event in &self.kernel.order {
                     let (role, table) = (&roles[event.kind.index()], &self.kernel.tables[event.kind]);
-                    replay.follow(role, table, event.row as usize, &self.schedule.end_states, tasks);
+                    let row = event.row as usize;
+                    let Some(&subject) = table.subject.get(row) else { continue };
+                    table.read_ahead(row);
+                    let step = Step { time: table.time[row], cpu: table.cpu[row], thread: table.thread[row], subject };
+                    let end_state = match role {
+                        Role::Switch { .. } => self.schedule.end_states[row],
+                        _ => TaskState::Unknown,
+                    };
+                    replay.follow(role, table, row, step, end_state, tasks);
                 }
                 _ = replay.finish();
             }
@@ -112,7 +127,8 @@ struct ThreadNow {
     io_wait: bool,
     blocked_function: StringId,
     cpu: u32,
-    is_idle_thread: bool,
+    /// The idle thread and the unknown one can be on many CPUs at once.
+    has_states: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -181,27 +197,29 @@ impl<Out: Spans> Replay<Out> {
     #[inline(always)]
     pub fn meet_threads(&mut self, tasks: &Tasks) {
         while let Some(thread) = tasks.threads.get(self.threads.len()) {
-            self.threads.push(ThreadNow { is_idle_thread: thread.tid == 0, ..ThreadNow::default() });
+            std::hint::cold_path();
+            let has_states = thread.tid != 0 && self.threads.len() != ThreadId::UNKNOWN.index();
+            self.threads.push(ThreadNow { has_states, ..ThreadNow::default() });
             self.out.meet_thread(thread.tid == 0);
         }
     }
 
     /// Takes a stored event that the tracker has followed.
     #[inline(always)]
-    pub fn follow(&mut self, role: &Role, table: &EventTable, row: usize, end_states: &[TaskState], tasks: &Tasks) {
-        let step = || Step {
-            time: table.time[row],
-            cpu: table.cpu[row],
-            thread: table.thread[row],
-            subject: table.subject[row],
-        };
+    pub fn follow(
+        &mut self,
+        role: &Role,
+        table: &EventTable,
+        row: usize,
+        step: Step,
+        end_state: TaskState,
+        tasks: &Tasks,
+    ) {
         match *role {
-            Role::Switch { next, .. } => {
-                self.switch(step(), end_states[row], next.priority(table, row).unwrap_or(0), tasks);
-            }
-            Role::Wake { .. } => self.wake(step(), table.flags[row]),
+            Role::Switch { next, .. } => self.switch(step, end_state, next.priority(table, row).unwrap_or(0), tasks),
+            Role::Wake { .. } => self.wake(step, table.flags[row]),
             Role::BlockedReason { io_wait, caller, .. } => {
-                let thread = &mut self.threads[table.subject[row].index()];
+                let thread = &mut self.threads[step.subject.index()];
                 thread.io_wait = io_wait.get(table, row).int().is_some_and(|flag| flag != 0);
                 thread.blocked_function = caller.text(table, row);
             }
@@ -234,21 +252,22 @@ impl<Out: Spans> Replay<Out> {
             Some(run) => self.end_run_of_another(run, step, end_state, tasks),
             None => self.start = self.start.min(time),
         }
-        if self.threads[previous.index()].state != TaskState::Running {
-            // Its way onto the CPU is missing, so nothing tells when its last known state ended.
-            self.forget(previous);
-        }
-        let thread = &mut self.threads[previous.index()];
-        if !thread.is_idle_thread && previous != ThreadId::UNKNOWN {
+        if self.threads[previous.index()].has_states {
+            if self.threads[previous.index()].state != TaskState::Running {
+                // Its way onto the CPU is missing, so nothing tells when its last known state ended.
+                self.forget(previous);
+            }
+            let thread = &mut self.threads[previous.index()];
             (thread.state, thread.since) = (end_state, time);
             thread.wake = thread.wake.filter(|_| !end_state.is_runnable());
         }
 
         let thread = self.threads[next.index()];
-        if thread.is_idle_thread || next == ThreadId::UNKNOWN {
+        if !thread.has_states {
             return;
         }
         if thread.state == TaskState::Running {
+            std::hint::cold_path();
             let other_cpu = self.cpus[thread.cpu as usize]
                 .take_if(|run| run.thread == next && thread.cpu != cpu)
                 .filter(|run| run.since != time);
@@ -258,7 +277,8 @@ impl<Out: Spans> Replay<Out> {
             self.threads[next.index()].state = TaskState::Runnable;
         }
         self.end_wait(next, time, TaskState::Running);
-        self.threads[next.index()] = ThreadNow { state: TaskState::Running, since: time, cpu, ..ThreadNow::default() };
+        self.threads[next.index()] =
+            ThreadNow { state: TaskState::Running, since: time, cpu, has_states: true, ..ThreadNow::default() };
     }
 
     /// Handles a switch away from another thread than the one that was last switched to.
@@ -285,7 +305,7 @@ impl<Out: Spans> Replay<Out> {
     fn forget(&mut self, thread: ThreadId) {
         self.report_held_wait(thread);
         let now = &mut self.threads[thread.index()];
-        *now = ThreadNow { is_idle_thread: now.is_idle_thread, ..ThreadNow::default() };
+        *now = ThreadNow { has_states: now.has_states, ..ThreadNow::default() };
     }
 
     #[inline(always)]
@@ -297,7 +317,7 @@ impl<Out: Spans> Replay<Out> {
         }
         let wake = Some(Wake { waker, by_interrupt: flags & (FLAG_HARD_IRQ | FLAG_SOFT_IRQ) != 0 });
         let thread = self.threads[woken.index()];
-        if thread.is_idle_thread || woken == ThreadId::UNKNOWN {
+        if !thread.has_states {
             return;
         }
         match thread.state {
@@ -306,9 +326,9 @@ impl<Out: Spans> Replay<Out> {
             TaskState::Runnable | TaskState::Preempted if self.first_loss(thread.since..time, NO_CPU).is_none() => {}
             state => {
                 self.report_held_wait(woken);
-                let wait = Some((state, thread.since));
-                self.threads[woken.index()] =
-                    ThreadNow { state: TaskState::Runnable, since: time, wake, wait, ..thread };
+                let now = &mut self.threads[woken.index()];
+                (now.wait, now.wake) = (Some((state, now.since)), wake);
+                (now.state, now.since) = (TaskState::Runnable, time);
             }
         }
     }

@@ -19,13 +19,18 @@ macro_rules! columns {
         pub struct $table { $($(#[$field_doc])* pub $field: Vec<$type>,)* }
 
         impl $table {
-            #[inline]
+            #[inline(always)]
             pub fn push(&mut self, row: $row) {
                 $(self.$field.push(row.$field);)*
             }
 
             pub fn reserve(&mut self, rows: usize) {
                 $(self.$field.reserve(rows);)*
+            }
+
+            /// Gets the memory for rows that are about to be added.
+            pub fn make_room(&mut self, rows: usize) {
+                $(crate::pages::make_room(&mut self.$field, rows);)*
             }
 
             /// Replaces each row, given with its number, or drops it. It takes no new memory.

@@ -78,7 +78,8 @@ impl TaskState {
 
     /// Whether only Linux 4.14 and later would write this number. They report one bit for each state, where earlier
     /// kernels wrote the task's raw state, and most files do not name their kernel.
-    pub(super) fn is_modern(bits: i64) -> bool {
+    #[inline]
+    pub fn is_modern(bits: i64) -> bool {
         matches!(bits, 0x10 | 0x20 | 0x80 | 0x100)
     }
 

@@ -12,8 +12,8 @@ struct Seen {
     active: bool,
     /// It has left the CPU for good, so whatever shows up under its number is another thread.
     dead: bool,
-    /// Its name comes from an event's fields or from the reader. The name beside an event is a later guess.
-    firmly_named: bool,
+    /// Its name, if that comes from an event's fields or from the reader. The name beside an event is a later guess.
+    firm_name: StringId,
     /// The last name given beside an event.
     label: StringId,
     /// The last process number given for it, or 0.
@@ -35,7 +35,7 @@ impl<'a> Threads<'a> {
         let mut handovers: Vec<_> =
             tasks.threads.iter().filter_map(|thread| Some((thread.start?, thread.tid))).collect();
         handovers.sort_unstable_by(|a, b| b.cmp(a));
-        let seen = tasks.threads.iter().map(|thread| Seen { firmly_named: !thread.name.is_empty(), ..Seen::default() });
+        let seen = tasks.threads.iter().map(|thread| Seen { firm_name: thread.name, ..Seen::default() });
         Self {
             seen: seen.collect(),
             tasks,
@@ -45,12 +45,12 @@ impl<'a> Threads<'a> {
         }
     }
 
-    /// Must be called with each event's time before its threads are looked up.
-    #[inline(always)]
-    pub fn advance(&mut self, time: Nanos) {
+    /// Must be called with an event's time before its threads are looked up. Returns when it is next needed.
+    pub fn advance(&mut self, time: Nanos) -> Nanos {
         while let Some((_, tid)) = self.handovers.pop_if(|handover| handover.0 <= time) {
             self.remember(tid as i32, ThreadId::UNKNOWN);
         }
+        self.handovers.last().map_or(Nanos::MAX, |handover| handover.0)
     }
 
     #[inline(always)]
@@ -99,7 +99,7 @@ impl<'a> Threads<'a> {
         seen.active = true;
         if comm != seen.label && !comm.is_empty() && tid > 0 {
             seen.label = comm;
-            if !seen.firmly_named {
+            if seen.firm_name.is_empty() {
                 self.tasks.threads[thread].name = comm;
             }
         }
@@ -134,11 +134,17 @@ impl<'a> Threads<'a> {
     #[inline(always)]
     pub fn named(&mut self, tid: i32, name: StringId, time: Nanos) -> ThreadId {
         let thread = self.get(tid, time);
-        if tid > 0 && !name.is_empty() {
-            self.tasks.threads[thread].name = name;
-            self.seen[thread.index()].firmly_named = true;
-        }
+        self.name(thread, tid, name);
         thread
+    }
+
+    #[inline(always)]
+    pub fn name(&mut self, thread: ThreadId, tid: i32, name: StringId) {
+        let seen = &mut self.seen[thread.index()];
+        if tid > 0 && name != seen.firm_name && !name.is_empty() {
+            std::hint::cold_path();
+            (seen.firm_name, self.tasks.threads[thread].name) = (name, name);
+        }
     }
 
     /// Starts a thread. Kernels can trace one fork twice, and the reader may know of it too.

@@ -6,7 +6,6 @@ use std::collections::BinaryHeap;
 
 use serde::Serialize;
 
-use super::scheduler::Spans;
 use super::{DurationSet, StateSpan, TaskState, end_time};
 use crate::{Nanos, Recording, Table, ThreadId};
 
@@ -66,8 +65,6 @@ pub struct SchedulerTotals {
     pub latencies: DurationSet,
     worst_wakeups: BinaryHeap<Reverse<Wakeup>>,
     is_idle: Table<ThreadId, bool>,
-    /// When the states without an end are taken to end.
-    pub(super) end: Nanos,
 }
 
 impl Recording {
@@ -75,11 +72,11 @@ impl Recording {
         if let Some(totals) = &self.trace.schedule.totals {
             return Cow::Borrowed(totals);
         }
-        let mut totals = SchedulerTotals { end: self.thread_states_end(), ..SchedulerTotals::default() };
+        let (mut totals, end) = (SchedulerTotals::default(), self.thread_states_end());
         self.tasks.threads.iter().for_each(|thread| totals.meet_thread(thread.tid == 0));
         self.visit_thread_states(
             #[inline(always)]
-            |span| totals.add(span),
+            |span| totals.add_until(span, end),
         );
         Cow::Owned(totals)
     }
@@ -98,18 +95,22 @@ impl SchedulerTotals {
             self.worst_wakeups.pop();
         }
     }
-}
 
-impl Spans for SchedulerTotals {
-    fn meet_thread(&mut self, is_idle: bool) {
+    /// Must be called for each thread, in order, before any of its spans is added.
+    pub(super) fn meet_thread(&mut self, is_idle: bool) {
         self.threads.push(ThreadTime::default());
         self.is_idle.push(is_idle);
     }
 
+    /// Adds a span that lasts until `end` if it is unfinished.
     #[inline(always)]
-    fn add(&mut self, span: StateSpan) {
-        let StateSpan { time, thread, waker, woken_by_interrupt: by_interrupt, .. } = span;
-        let duration = end_time(time, span.duration, self.end).saturating_sub(time);
+    pub(super) fn add_until(&mut self, span: StateSpan, end: Nanos) {
+        self.add(StateSpan { duration: end_time(span.time, span.duration, end).saturating_sub(span.time), ..span });
+    }
+
+    #[inline(always)]
+    pub(super) fn add(&mut self, span: StateSpan) {
+        let StateSpan { time, duration, thread, waker, woken_by_interrupt: by_interrupt, .. } = span;
         let total = &mut self.threads[thread];
         match span.state {
             TaskState::Running => {
@@ -148,5 +149,5 @@ impl Spans for SchedulerTotals {
 /// Sums saturate, because a file can hold any times.
 #[inline(always)]
 fn add(sum: &mut Nanos, duration: Nanos) {
-    *sum = sum.saturating_add(duration);
+    *sum = sum.checked_add(duration).unwrap_or(Nanos::MAX);
 }

@@ -1,12 +1,12 @@
 //! Follows kernel events in the order of time, to find their threads and derive slices and counters from them.
 
+use super::compact::SWITCH;
 use super::markers::{Markers, clock_reading};
 use super::merge::filled;
 use super::roles::{Role, Slot, Task};
+use super::scheduler::Step;
 use super::threads::Threads;
-use super::{
-    EventHeader, EventRef, EventTable, KernelEvents, NO_TID, Owner, TaskState, Trace, Track, TrackId, TrackKind, Value,
-};
+use super::{EventHeader, EventTable, KernelEvents, NO_TID, Owner, TaskState, Trace, Track, TrackId, TrackKind, Value};
 use crate::{Clocks, Gap, Id, Nanos, Problems, Recording, StringId, Strings, ThreadId};
 
 /// The most CPUs that Linux supports. Events on others are kept, but not replayed.
@@ -41,18 +41,38 @@ pub(super) struct Tracker<'a> {
     cpus: Vec<Option<(Task, Nanos)>>,
     /// The latest first.
     coming_gaps: Vec<Gap>,
+    /// No gap starts and no number changes hands before this time.
+    quiet_until: Nanos,
     /// Whether `prev_state` is numbered as since Linux 4.14.
     pub modern_states: bool,
     unexplained_switches: u64,
     first_slice: usize,
 }
 
+/// Fills in each event's threads, and the state in which each switch leaves its thread.
 pub(super) fn track(recording: &mut Recording) {
-    if !recording.trace.kernel.order.is_empty() {
-        let (mut tracker, mut stored) = Tracker::start(recording);
-        (0..stored.events.order.len()).for_each(|position| _ = tracker.follow(&mut stored, position));
-        tracker.finish(stored);
+    let (mut tracker, mut stored) = Tracker::start(recording);
+    for (table, role) in stored.events.tables.iter_mut().zip(&stored.roles) {
+        table.thread = filled(ThreadId::UNKNOWN, table.len());
+        if matches!(role, Role::Switch { .. } | Role::Wake { .. } | Role::BlockedReason { .. }) {
+            table.subject = filled(ThreadId::UNKNOWN, table.len());
+        }
     }
+    let mut end_states = vec![TaskState::Unknown; stored.events.count(SWITCH) as usize];
+    for position in 0..stored.events.order.len() {
+        let (step, end_state) = tracker.follow(&mut stored, position);
+        let event = stored.events.order[position];
+        let (table, row) = (&mut stored.events.tables[event.kind], event.row as usize);
+        table.thread[row] = step.thread;
+        if let Some(subject) = table.subject.get_mut(row) {
+            *subject = step.subject;
+        }
+        if matches!(stored.roles[event.kind.index()], Role::Switch { .. }) {
+            end_states[row] = end_state;
+        }
+    }
+    tracker.finish(stored);
+    recording.trace.schedule.end_states = end_states;
 }
 
 impl<'a> Tracker<'a> {
@@ -61,15 +81,7 @@ impl<'a> Tracker<'a> {
         let mut events = std::mem::take(&mut trace.kernel);
         events.sort();
         let roles: Vec<_> = events.tables.iter().map(Role::of).collect();
-        for (table, role) in events.tables.iter_mut().zip(&roles) {
-            table.thread = filled(ThreadId::UNKNOWN, table.len());
-            if matches!(role, Role::Switch { .. } | Role::Wake { .. } | Role::BlockedReason { .. }) {
-                table.subject = filled(ThreadId::UNKNOWN, table.len());
-            }
-        }
-        let switches = events.table("sched_switch");
-        let states = switches.and_then(|table| table.column("prev_state"));
-        trace.schedule.end_states = vec![TaskState::Unknown; switches.map_or(0, EventTable::len)];
+        let states = events.table(SWITCH).and_then(|table| table.column("prev_state"));
         trace.schedule.gaps = problems.gaps.clone();
         trace.schedule.gaps.sort_by_key(|gap| gap.start);
         let tracker = Self {
@@ -77,6 +89,7 @@ impl<'a> Tracker<'a> {
             markers: Markers::default(),
             cpus: vec![None; MAX_CPUS],
             coming_gaps: trace.schedule.gaps.iter().rev().copied().collect(),
+            quiet_until: Nanos::MIN,
             modern_states: states.is_some_and(|states| states.iter().filter_map(Value::int).any(TaskState::is_modern)),
             unexplained_switches: 0,
             first_slice: trace.slices.len(),
@@ -102,25 +115,32 @@ impl<'a> Tracker<'a> {
                 .to_owned()
         });
         markers.count_problems(problems);
-        trace.schedule.filtered = unexplained_switches * FILTERED_ONE_IN > trace.schedule.end_states.len() as u64;
+        trace.schedule.filtered = unexplained_switches * FILTERED_ONE_IN > events.count(SWITCH);
         trace.kernel_slices = first_slice..trace.slices.len();
         let mut is_used = vec![false; trace.tracks.len()];
         trace.origins.counters.iter().for_each(|(track, _)| is_used[track.index()] = true);
         trace.kernel_counter_tracks = trace.tracks.ids().filter(|track| is_used[track.index()]).collect();
-        trace.schedule.end = events.order.last().map_or(0, |&event| events.time(event));
+        trace.schedule.end = events.span().map_or(0, |span| span.end);
         trace.kernel = events;
     }
 
     /// Must be called with each event's time before the event is followed.
     #[inline(always)]
     pub fn advance(&mut self, time: Nanos) {
-        while let Some(gap) = self.coming_gaps.pop_if(|gap| gap.start < time) {
-            self.lose(gap.cpu, gap.start);
+        if time >= self.quiet_until {
+            self.catch_up(time);
         }
-        self.threads.advance(time);
     }
 
     #[cold]
+    fn catch_up(&mut self, time: Nanos) {
+        while let Some(gap) = self.coming_gaps.pop_if(|gap| gap.start < time) {
+            self.lose(gap.cpu, gap.start);
+        }
+        let next_gap = self.coming_gaps.last().map_or(Nanos::MAX, |gap| gap.start);
+        self.quiet_until = self.threads.advance(time).min(next_gap);
+    }
+
     fn lose(&mut self, cpu: Option<u32>, time: Nanos) {
         match cpu {
             Some(cpu) => self.cpus.get_mut(cpu as usize).into_iter().for_each(|on_cpu| *on_cpu = None),
@@ -135,13 +155,15 @@ impl<'a> Tracker<'a> {
         if let Some(Some((task, _))) = self.cpus.get(cpu as usize) { task.tid } else { NO_TID }
     }
 
-    /// Follows the stored event at that position in the order of time, and fills in its threads.
+    /// Follows the stored event at that position in the order of time. A switch also gives the state that it leaves its
+    /// thread in.
     #[inline(always)]
-    pub fn follow(&mut self, stored: &mut Stored, position: usize) -> EventRef {
+    pub fn follow(&mut self, stored: &mut Stored, position: usize) -> (Step, TaskState) {
         let event = stored.events.order[position];
         let (table, row) = (&mut stored.events.tables[event.kind], event.row as usize);
+        table.read_ahead(row);
         let (role, mut header) = (&stored.roles[event.kind.index()], table.header(row));
-        let time = header.time;
+        let EventHeader { time, cpu, .. } = header;
         self.advance(time);
         if let Role::Switch { previous, state, next } = *role {
             let state = match state.get(table, row) {
@@ -151,35 +173,32 @@ impl<'a> Tracker<'a> {
             };
             let mut leaving = previous.get(table, row);
             let given_tid = leaving.tid;
-            (table.thread[row], table.subject[row]) = self.switch(header, &mut leaving, state, next.get(table, row));
+            let (thread, subject) = self.switch(header, &mut leaving, state, next.get(table, row));
             if leaving.tid != given_tid {
                 table.tid[row] = leaving.tid;
                 previous.set(table, row, leaving);
             }
-            self.trace.schedule.end_states[row] = state;
-            return event;
+            return (Step { time, cpu, thread, subject }, state);
         }
         if header.tid == NO_TID {
-            header.tid = self.tid_on(header.cpu);
+            header.tid = self.tid_on(cpu);
             table.tid[row] = header.tid;
         }
         let thread = self.threads.on_cpu(header.tid, header.tgid, header.comm, time);
-        table.thread[row] = thread;
-        match *role {
-            Role::Other => {}
-            Role::Wake { task } => {
-                table.subject[row] = self.threads.named(task.pid.tid(table, row), task.comm.text(table, row), time);
-            }
-            Role::BlockedReason { pid, .. } => table.subject[row] = self.threads.get(pid.tid(table, row), time),
+        let subject = match *role {
+            Role::Other => ThreadId::UNKNOWN,
+            Role::Wake { pid, comm } => self.threads.named(pid.tid(table, row), comm.text(table, row), time),
+            Role::BlockedReason { pid, .. } => self.threads.get(pid.tid(table, row), time),
             _ => {
                 let (slices, counters) = (self.trace.slices.len(), self.trace.counters.len());
                 self.follow_rare(role, table, row, thread);
                 let (trace, position) = (&mut *self.trace, position as u32);
                 trace.origins.slices.extend((slices..trace.slices.len()).map(|_| position));
                 trace.origins.counters.extend(trace.counters.track[counters..].iter().map(|&track| (track, position)));
+                ThreadId::UNKNOWN
             }
-        }
-        event
+        };
+        (Step { time, cpu, thread, subject }, TaskState::Unknown)
     }
 
     /// Returns the threads that leave and enter. If `leaving` has no number, it is filled in from the CPU's last switch.
@@ -191,26 +210,24 @@ impl<'a> Tracker<'a> {
         state: TaskState,
         entering: Task,
     ) -> (ThreadId, ThreadId) {
-        let time = header.time;
+        let (time, is_untold) = (header.time, leaving.tid == NO_TID);
         match self.cpus.get_mut(header.cpu as usize).and_then(|on_cpu| on_cpu.replace((entering, time))) {
-            Some((entered, _)) if leaving.tid == NO_TID => {
-                *leaving = entered;
-                // It may have been renamed since it entered. Each CPU has its own name for the idle thread.
-                if entered.tid != 0 {
-                    let thread = self.threads.get(entered.tid, time);
-                    leaving.comm = self.threads.tasks.threads[thread].name;
-                }
-            }
+            Some((entered, _)) if is_untold => *leaving = entered,
             // The switches that set the state at a cut all have one time, so no time is in doubt between them.
             Some((entered, since)) => {
                 self.unexplained_switches += u64::from(entered.tid != leaving.tid && since != time)
             }
             None => {}
         }
-        let Task { tid, comm, .. } = *leaving;
+        let tid = leaving.tid;
         let (tgid, label) = if tid == header.tid { (header.tgid, header.comm) } else { (NO_TID, StringId::EMPTY) };
         let previous = self.threads.on_cpu(tid, tgid, label, time);
-        self.threads.named(tid, comm, time);
+        // It may have been renamed since it entered. Each CPU has its own name for the idle thread.
+        if is_untold && tid > 0 {
+            leaving.comm = self.threads.tasks.threads[previous].name;
+        } else {
+            self.threads.name(previous, tid, leaving.comm);
+        }
         let next = self.threads.named(entering.tid, entering.comm, time);
         if state == TaskState::Dead {
             self.threads.die(previous, time);

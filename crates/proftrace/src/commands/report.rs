@@ -78,7 +78,7 @@ impl Report {
     }
 
     pub fn run(mut self) -> Result<()> {
-        self.input.totals_only = true;
+        (self.input.totals_only, self.input.without_fields) = (true, true);
         output::print(&self.build()?, self.json)
     }
 

@@ -6,7 +6,7 @@ use proftrace_model::Recording;
 use proftrace_report::trace::TraceReport;
 use serde_json::{Value, json};
 
-use crate::{Random, read};
+use crate::{Random, read, samples, written};
 
 const CPUS: usize = 3;
 const THREADS: usize = 7;
@@ -24,7 +24,7 @@ fn write_bundle(trace: &mut Writer, cpu: usize, events: Pending, markers: Vec<(u
         events.iter().copied().filter(|event| event.2.is_some() == is_switch).collect()
     });
     let steps = |events: &Pending| -> Vec<u64> {
-        events.iter().scan(0, |last, event| Some(event.0 - std::mem::replace(last, event.0))).collect()
+        events.iter().scan(0, |last, event| Some(event.0.wrapping_sub(std::mem::replace(last, event.0)))).collect()
     };
     let tids = |events: &Pending| -> Vec<u64> { events.iter().map(|event| event.1 as u64).collect() };
     let arrays = |out: &mut Writer| {
@@ -87,9 +87,15 @@ fn report(recording: &Recording) -> Value {
     json!({"span": recording.span, "report": TraceReport::new(recording, usize::MAX)})
 }
 
+/// As the command `report` reads a file.
+fn read_totals(file: &[u8]) -> Recording {
+    let options =
+        ReadOptions { totals_only: true, without_details: true, without_fields: true, ..ReadOptions::default() };
+    proftrace_formats::read(&Input::from_bytes(file.to_vec()).unwrap(), &options).unwrap()
+}
+
 fn added_up(trace: &[u8]) -> Recording {
-    let options = ReadOptions { totals_only: true, ..ReadOptions::default() };
-    let recording = proftrace_formats::read(&Input::from_bytes(trace.to_vec()).unwrap(), &options).unwrap();
+    let recording = read_totals(trace);
     assert!(recording.trace.kernel.table("sched_switch").is_none());
     recording
 }
@@ -112,4 +118,31 @@ fn lost_events_cut_the_same_states_whether_stored_or_added_up() {
     assert!(stored.problems.gaps.len() > 5);
     assert_eq!(report(&added_up), report(&stored));
     assert!(added_up.problems.iter().eq(stored.problems.iter()));
+}
+
+#[test]
+fn every_format_gives_one_report_whether_stored_or_added_up() {
+    let (text, _) = schedule(&mut Random(5), 3000, false);
+    let filtered: String = text.split_inclusive('\n').filter(|line| line.contains("pid=3 ")).collect();
+    assert!(read(filtered.clone()).problems.count("missing_switches") > 50);
+    let exported = written(proftrace_formats::perfetto::write, &read(text.clone()));
+    let larger = [("text", text.into()), ("filtered", filtered.into()), ("exported", exported)];
+    for (name, file) in samples::all().into_iter().chain(larger) {
+        let (stored, added_up) = (read(file.clone()), read_totals(&file));
+        assert_eq!(report(&added_up), report(&stored), "{name}");
+        assert!(added_up.problems.iter().eq(stored.problems.iter()), "{name}");
+    }
+}
+
+#[test]
+fn a_bundle_whose_times_go_back_is_merged_by_time() {
+    let [in_order, backwards] = [[100, 300, 500], [500, 100, 300]].map(|times| {
+        let mut trace = Writer::default();
+        let switch = |time: u64| (time, time as usize / 100, Some(1));
+        write_bundle(&mut trace, 0, times.map(switch).into(), Vec::new(), false);
+        write_bundle(&mut trace, 1, vec![(50, 6, Some(1)), (400, 1, None), (600, 0, Some(1))], Vec::new(), false);
+        report(&added_up(&trace.bytes))
+    });
+    assert_eq!(in_order["span"], json!({"start": 50, "end": 600}));
+    assert_eq!(backwards, in_order);
 }

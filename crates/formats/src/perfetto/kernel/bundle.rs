@@ -4,18 +4,20 @@ use std::ops::Range;
 
 use hashbrown::HashMap;
 use proftrace_model::trace::{EventHeader, EventTable, KernelPart, KindId, NO_TID, Value};
-use proftrace_model::{Nanos, Problems};
+use proftrace_model::{Nanos, Problems, StringId, Strings};
 use rustc_hash::FxBuildHasher;
 
 use super::compact::Block;
 use super::layouts::{Layouts, holds_symbol};
-use super::texts::Texts;
+use crate::ReadOptions;
+use crate::bytes::until_nul;
 use crate::perfetto::clocks::GlobalClocks;
 use crate::perfetto::message::{Field, each, field, pick};
 use crate::perfetto::names::FieldType;
 use crate::perfetto::schema::{bundle, ftrace_event, generic_event, generic_field, interned};
 use crate::perfetto::sequence::Interned;
 use crate::protobuf::{self, Fields};
+use crate::recent::Recent;
 
 /// Field numbers count up from 1, and no kernel event has this many fields.
 const MAX_FIELDS: u32 = 128;
@@ -24,8 +26,8 @@ const MAX_FIELDS: u32 = 128;
 #[derive(Default)]
 pub struct Summary<'a> {
     pub cpu: u32,
-    /// From the first event to the last.
-    pub times: Option<Range<Nanos>>,
+    /// From the first event to the last, without the compact ones.
+    plain_times: Option<Range<Nanos>>,
     /// Whether the kernel lost events just before.
     pub lost_events: bool,
     /// When the CPU's previous bundle ended.
@@ -33,10 +35,22 @@ pub struct Summary<'a> {
     pub compact: Vec<Block<'a>>,
 }
 
+impl Summary<'_> {
+    pub fn start(&self) -> Option<Nanos> {
+        self.compact.iter().map(Block::start).chain(self.plain_times.as_ref().map(|times| times.start)).min()
+    }
+
+    /// Takes a pass over the compact events.
+    pub fn end(&self) -> Option<Nanos> {
+        self.compact.iter().filter_map(Block::end).chain(self.plain_times.as_ref().map(|times| times.end)).max()
+    }
+}
+
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Decoding {
     #[default]
     Unknown,
+    Unneeded,
     Plain(FieldType),
     Symbol,
 }
@@ -56,9 +70,24 @@ struct Plan<'a> {
     slots: Vec<Slot<'a>>,
 }
 
+#[derive(Default)]
+struct Texts(Recent<StringId>);
+
+impl Texts {
+    /// Leaves out the newline that ends a marker, as the text formats do.
+    #[inline(always)]
+    fn get(&mut self, bytes: &[u8], strings: &mut Strings) -> Value {
+        Value::Text(self.0.get(bytes, || {
+            let text = until_nul(bytes);
+            strings.intern_bytes(text.strip_suffix(b"\n").unwrap_or(text))
+        }))
+    }
+}
+
 pub struct Decoder<'a> {
     layouts: &'a Layouts<'a>,
     clocks: &'a GlobalClocks,
+    options: &'a ReadOptions,
     plans: HashMap<u32, Plan<'a>, FxBuildHasher>,
     part: KernelPart,
     texts: Texts,
@@ -66,9 +95,9 @@ pub struct Decoder<'a> {
 }
 
 impl<'a> Decoder<'a> {
-    pub fn new(layouts: &'a Layouts<'a>, clocks: &'a GlobalClocks) -> Self {
+    pub fn new(layouts: &'a Layouts<'a>, clocks: &'a GlobalClocks, options: &'a ReadOptions) -> Self {
         let (plans, part, texts, problems) = Default::default();
-        Self { layouts, clocks, plans, part, texts, problems }
+        Self { layouts, clocks, options, plans, part, texts, problems }
     }
 
     pub fn finish(self) -> (KernelPart, Problems) {
@@ -83,7 +112,10 @@ impl<'a> Decoder<'a> {
         for (number, value) in &mut fields {
             match number {
                 EVENTS => self.read_event(value.bytes(), symbols),
-                COMPACT_SCHED => compact.extend(Block::new(value.bytes())),
+                COMPACT_SCHED => {
+                    let intern = |comm| self.texts.get(comm, &mut self.part.strings).text().unwrap_or_default();
+                    compact.extend(Block::new(value.bytes(), intern));
+                }
                 _ if let Some(slot) = header.get_mut(number as usize) => *slot = Field(Some(value)),
                 _ => {}
             }
@@ -98,7 +130,7 @@ impl<'a> Decoder<'a> {
         let mut summary = Summary { cpu: cpu.uint32(), lost_events: lost.uint() != 0, ..Summary::default() };
         let events = &mut self.part.events;
         let first_time = events.order.get(first_event).map(|&event| events.time(event));
-        let Some(first_time) = first_time.or(compact.first().map(|block| block.times().start)) else { return summary };
+        let Some(first_time) = first_time.or(compact.first().map(Block::start)) else { return summary };
         let pair = boot_time.get(|boot_time| (ftrace_time.int(), boot_time.int()));
         let offset = self.clocks.ftrace_offset(clock.uint32(), pair, first_time).unwrap_or_else(|| {
             self.problems.warn("unsynchronized_bundles", 1, || {
@@ -116,11 +148,8 @@ impl<'a> Decoder<'a> {
             (table.time[row], table.cpu[row]) = (time, summary.cpu);
             (start, end) = (start.min(time), end.max(time));
         }
-        for block in &mut compact {
-            block.place(summary.cpu, offset);
-            (start, end) = (start.min(block.times().start), end.max(block.times().end));
-        }
-        (summary.times, summary.compact) = (Some(start..end), compact);
+        compact.iter_mut().for_each(|block| block.place(summary.cpu, offset));
+        (summary.plain_times, summary.compact) = ((start <= end).then_some(start..end), compact);
         summary.previous_end =
             Some(previous_end.or(last_read).int()).filter(|&end| end != 0).map(|end| end.wrapping_add(offset));
         summary
@@ -151,10 +180,13 @@ impl<'a> Decoder<'a> {
             let Some(layout) = self.layouts.get(number) else {
                 return Plan { kind: events.kind(&format!("event_{number}")), slots: Vec::new() };
             };
-            let mut slots = Vec::new();
+            let (mut slots, is_needed) = (Vec::new(), self.options.needed_fields(layout.name));
             for field in layout.fields.iter().filter(|field| field.number < MAX_FIELDS) {
-                let decoding =
-                    if holds_symbol(layout.name, field) { Decoding::Symbol } else { Decoding::Plain(field.kind) };
+                let decoding = match field.kind {
+                    _ if !is_needed(field.name) => Decoding::Unneeded,
+                    _ if holds_symbol(layout.name, field) => Decoding::Symbol,
+                    kind => Decoding::Plain(kind),
+                };
                 slots.resize(slots.len().max(field.number as usize + 1), Slot::default());
                 slots[field.number as usize] = Slot { name: field.name, decoding, column: None };
             }
@@ -174,6 +206,7 @@ impl<'a> Decoder<'a> {
                 continue;
             };
             let value = match slot.decoding {
+                Decoding::Unneeded => continue,
                 Decoding::Plain(FieldType::Int32) => Value::Int(value.int32().into()),
                 Decoding::Plain(FieldType::Int64) => Value::Int(value.int()),
                 Decoding::Plain(FieldType::Text) => self.texts.get(value.bytes(), strings),

@@ -2,62 +2,100 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::ops::Range;
 use std::sync::mpsc;
 
-use proftrace_model::trace::CompactEvent;
+use proftrace_model::trace::{CompactEvent, TaskState};
 use proftrace_model::{Nanos, Problems, Recording, StringId};
 
 use super::bundle::count_damage;
-use super::texts::Texts;
-use crate::perfetto::message::{each, each_uint};
+use crate::perfetto::message::each_uint;
 use crate::perfetto::schema::compact::*;
-use crate::protobuf::Fields;
+use crate::protobuf::{Fields, Value, read_varint};
 
 /// How many events pass from the decoding thread to the tracker at a time, and how many such batches can wait.
-const BATCH_EVENTS: usize = 8192;
-const WAITING_BATCHES: usize = 4;
+const BATCH_EVENTS: usize = 4096;
+const WAITING_BATCHES: usize = 8;
 
 /// The arrays of one bundle.
 pub struct Block<'a> {
     message: &'a [u8],
+    pub comms: Vec<StringId>,
+    has_modern_states: bool,
     cpu: u32,
     /// From the kernel's clock to the trace's.
     offset: Nanos,
-    /// From the first event to the last, on the kernel's clock.
-    times: Range<Nanos>,
+    /// Of the first event, on the kernel's clock.
+    start: Nanos,
 }
 
 impl<'a> Block<'a> {
     /// Returns `None` if it has no events.
-    pub fn new(message: &'a [u8]) -> Option<Self> {
-        let (mut start, mut end) = (Nanos::MAX, Nanos::MIN);
-        for array in [SWITCH_TIME, WAKING_TIME] {
-            let mut time: Nanos = 0;
-            each_uint(message, array).for_each(|step| {
-                time = time.wrapping_add(step as Nanos);
-                (start, end) = (start.min(time), end.max(time));
-            });
+    pub fn new(message: &'a [u8], mut intern: impl FnMut(&'a [u8]) -> StringId) -> Option<Self> {
+        let (mut comms, mut has_modern_states) = (Vec::new(), false);
+        // The first time of each array, and whether a later one may be earlier.
+        let (mut firsts, mut may_go_back) = ([None; 2], false);
+        for (number, value) in Fields::new(message) {
+            match number {
+                COMMS => comms.push(intern(value.bytes())),
+                PREV_STATE => has_modern_states |= holds_modern_state(value),
+                SWITCH_TIME | WAKING_TIME => {
+                    let (first, mut steps) = (&mut firsts[usize::from(number == WAKING_TIME)], value.bytes());
+                    read_varint(&mut steps);
+                    may_go_back |= first.is_some() || may_hold_negative(steps);
+                    *first = first.or(value.varints().next().map(|time| time as Nanos));
+                }
+                _ => {}
+            }
         }
-        (start <= end).then_some(Self { message, cpu: 0, offset: 0, times: start..end })
+        let start = if may_go_back { times(message).min() } else { firsts.into_iter().flatten().min() }?;
+        Some(Self { message, comms, has_modern_states, cpu: 0, offset: 0, start })
     }
 
     pub fn place(&mut self, cpu: u32, offset: Nanos) {
         (self.cpu, self.offset) = (cpu, offset);
     }
 
-    pub fn times(&self) -> Range<Nanos> {
-        self.times.start.saturating_add(self.offset)..self.times.end.saturating_add(self.offset)
+    pub fn start(&self) -> Nanos {
+        self.start.saturating_add(self.offset)
+    }
+
+    pub fn end(&self) -> Option<Nanos> {
+        Some(times(self.message).max()?.saturating_add(self.offset))
+    }
+}
+
+fn holds_modern_state(states: Value<'_>) -> bool {
+    let is_modern = |state: u64| TaskState::is_modern(state as i64);
+    match states {
+        // Each byte is then one state, and they can be tested many at a time.
+        Value::Bytes(packed) if packed.is_ascii() => {
+            packed.iter().fold(false, |found, &state| found | is_modern(state.into()))
+        }
+        _ => states.varints().any(is_modern),
+    }
+}
+
+/// A negative number has nine bytes in a row with their high bit set.
+fn may_hold_negative(packed: &[u8]) -> bool {
+    const HIGH_BITS: u32 = 0x8080_8080;
+    packed.as_chunks().0.iter().fold(false, |found, &word| found | (u32::from_ne_bytes(word) & HIGH_BITS == HIGH_BITS))
+}
+
+fn times(message: &[u8]) -> impl Iterator<Item = Nanos> {
+    [SWITCH_TIME, WAKING_TIME].into_iter().flat_map(|array| each_uint(message, array).map(running_time()))
+}
+
+/// Returns a function that adds up differences.
+fn running_time() -> impl FnMut(u64) -> Nanos {
+    let mut time: Nanos = 0;
+    move |step| {
+        time = time.saturating_add(step as Nanos);
+        time
     }
 }
 
 /// Decodes the blocks on one thread, while another tracks their events and the stored ones.
-pub fn track(blocks: &[Block<'_>], totals_only: bool, recording: &mut Recording) {
-    let mut texts = Texts::default();
-    let comms_of = |block: &Block<'_>| {
-        each(block.message, COMMS).filter_map(|comm| texts.get(comm, &mut recording.strings).text()).collect()
-    };
-    let comms: Vec<Vec<StringId>> = blocks.iter().map(comms_of).collect();
+pub fn track(blocks: &[Block<'_>], recording: &mut Recording) {
     let (sender, batches) = mpsc::sync_channel(WAITING_BATCHES);
     // Memory that another core has read is slow to write piece by piece. So batches are filled with one copy, and
     // reused, since freed ones would come back as the decoder's own buffers.
@@ -72,49 +110,49 @@ pub fn track(blocks: &[Block<'_>], totals_only: bool, recording: &mut Recording)
         move |batch: &mut _| batches.recv().map(|next| _ = recycler.send(std::mem::replace(batch, next))).is_ok();
     let mut decoder = Decoder::default();
     std::thread::scope(|threads| {
-        let decode = |index: usize| decoder.decode(&blocks[index], &comms[index]);
-        threads.spawn(move || merge(blocks, decode, send));
-        let states = blocks.iter().flat_map(|block| each_uint(block.message, PREV_STATE)).map(|state| state as i64);
-        recording.track_with_compact_events(refill, states, totals_only);
+        threads.spawn(|| merge(blocks, &mut decoder, send));
+        recording.track_with_compact_events(refill, blocks.iter().any(|block| block.has_modern_states));
     });
     recording.problems.merge(decoder.problems);
 }
 
 /// Gives the events in the order of time, ties as in the file. A block is decoded when its first event is due, so only
 /// about one for each CPU is held.
-fn merge(
-    blocks: &[Block<'_>],
-    mut decode: impl FnMut(usize) -> Vec<CompactEvent>,
-    mut send: impl FnMut(&[CompactEvent]),
-) {
-    let mut waiting: Vec<_> = blocks.iter().zip(0..).map(|(block, index)| (block.times().start, index)).collect();
+fn merge(blocks: &[Block<'_>], decoder: &mut Decoder, mut send: impl FnMut(&[CompactEvent])) {
+    const NEVER: (Nanos, usize) = (Nanos::MAX, usize::MAX);
+    let mut waiting: Vec<_> = blocks.iter().zip(0..).map(|(block, index)| (block.start(), index)).collect();
     waiting.sort_unstable_by_key(|&block| Reverse(block));
     let mut decoded = vec![Vec::new().into_iter(); blocks.len()];
     let (mut active, mut batch) = (BinaryHeap::new(), Vec::new());
-    let earliest = |active: &BinaryHeap<Reverse<(Nanos, usize)>>| active.peek().map(|block| block.0);
-    loop {
-        if let Some((_, index)) = waiting.pop_if(|block| earliest(&active).is_none_or(|first| *block < first)) {
-            decoded[index] = decode(index).into_iter();
-            active.extend(decoded[index].as_slice().first().map(|event| Reverse((event.time, index))));
-            continue;
-        }
-        let Some(Reverse((_, index))) = active.pop() else { return send(&batch) };
-        let rival =
-            earliest(&active).into_iter().chain(waiting.last().copied()).min().unwrap_or((Nanos::MAX, usize::MAX));
-        let events = &mut decoded[index];
-        while let Some(&event) = events.as_slice().first().filter(|event| (event.time, index) < rival) {
-            events.next();
-            batch.push(event);
-            if batch.len() == BATCH_EVENTS {
+    while let Some(mut first) = waiting.pop() {
+        decoded[first.1] = decoder.decode(&blocks[first.1]).into_iter();
+        let next_block = waiting.last().copied().unwrap_or(NEVER);
+        // `first` stays out of the heap while its events are taken, since CPUs take turns every few events.
+        while first < next_block {
+            let (index, rival) = (first.1, active.peek().map_or(next_block, |&Reverse(rival)| next_block.min(rival)));
+            let events = &mut decoded[index];
+            while let Some(&event) = events.as_slice().first().filter(|event| (event.time, index) < rival) {
+                events.next();
+                batch.push(event);
+            }
+            first = match events.as_slice().first().map(|event| (event.time, index)) {
+                Some(next) => match active.peek_mut().filter(|other| other.0 < next) {
+                    Some(mut other) => std::mem::replace(&mut other.0, next),
+                    None => next,
+                },
+                None => {
+                    *events = Vec::new().into_iter();
+                    active.pop().map_or(NEVER, |other| other.0)
+                }
+            };
+            if batch.len() >= BATCH_EVENTS {
                 send(&batch);
                 batch.clear();
             }
         }
-        match events.as_slice().first() {
-            Some(event) => active.push(Reverse((event.time, index))),
-            None => *events = Vec::new().into_iter(),
-        }
+        active.extend((first != NEVER).then_some(Reverse(first)));
     }
+    send(&batch);
 }
 
 #[derive(Default)]
@@ -126,7 +164,7 @@ struct Decoder {
 
 impl Decoder {
     /// Returns a block's events in the order of time.
-    fn decode(&mut self, block: &Block<'_>, comms: &[StringId]) -> Vec<CompactEvent> {
+    fn decode(&mut self, block: &Block<'_>) -> Vec<CompactEvent> {
         self.arrays.iter_mut().for_each(Vec::clear);
         for (number, value) in Fields::new(block.message).filter(|field| field.0 != COMMS) {
             self.arrays.get_mut(number as usize).into_iter().for_each(|array| value.append_varints(array));
@@ -139,19 +177,16 @@ impl Decoder {
             let rows = arrays.iter().map(|array| array.len()).min().unwrap_or(0);
             count_damage(&mut self.problems, arrays.iter().any(|array| array.len() != rows));
             let [steps, tids, names, priorities, details] = arrays.map(|array| &array[..rows]);
-            let mut time: Nanos = 0;
-            events.extend((0..rows).map(|row| {
-                time = time.wrapping_add(steps[row] as Nanos);
-                CompactEvent {
-                    time: time.saturating_add(block.offset),
-                    cpu: block.cpu,
-                    tid: tids[row] as i32,
-                    comm: comms.get(names[row] as usize).copied().unwrap_or_default(),
-                    priority: priorities[row] as i32,
-                    detail: details[row] as i32,
-                    flags: flags.get(row).map_or(0, |&flags| flags as u8),
-                    is_switch,
-                }
+            let mut time_after = running_time();
+            events.extend((0..rows).map(|row| CompactEvent {
+                time: time_after(steps[row]).saturating_add(block.offset),
+                cpu: block.cpu,
+                tid: tids[row] as i32,
+                comm: block.comms.get(names[row] as usize).copied().unwrap_or_default(),
+                priority: priorities[row] as i32,
+                detail: details[row] as i32,
+                flags: flags.get(row).map_or(0, |&flags| flags as u8),
+                is_switch,
             }));
         }
         events.sort_by_key(|event| event.time);

@@ -3,11 +3,12 @@
 mod bundle;
 mod compact;
 mod layouts;
-mod texts;
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
-use proftrace_model::{Gap, Nanos, Recording, map_in_order};
+use proftrace_model::{Gap, Recording, map_in_order};
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use self::bundle::{Decoder, Summary};
@@ -17,7 +18,7 @@ use super::clocks::GlobalClocks;
 use super::packets::{Packet, offset_in};
 use super::schema::packet;
 use super::sequence::Interned;
-use crate::Input;
+use crate::{Input, ReadOptions};
 
 /// About how many bytes one thread decodes at a time.
 const PART_BYTES: usize = 256 << 10;
@@ -69,7 +70,7 @@ impl<'a> Bundles<'a> {
         file: &[u8],
         input: &Input,
         clocks: &GlobalClocks,
-        totals_only: bool,
+        options: &ReadOptions,
         recording: &mut Recording,
     ) {
         let layouts = Layouts::new(self.bundles.iter().map(|bundle| bundle.message).collect());
@@ -79,16 +80,18 @@ impl<'a> Bundles<'a> {
             size >= PART_BYTES
         };
         let decode = |bundles: &[Bundle<'a>]| {
-            let mut decoder = Decoder::new(&layouts, clocks);
+            let mut decoder = Decoder::new(&layouts, clocks, options);
             let read = |bundle: &Bundle<'a>| decoder.read(bundle.message, &self.symbols[bundle.symbols]);
             let summaries: Vec<_> = bundles.iter().map(read).collect();
             let end = bundles.last().map_or(0, |last| offset_in(file, last.message) + last.message.len());
             (decoder.finish(), summaries, end)
         };
         let (mut summaries, mut release_up_to) = (Vec::new(), input.releaser(file));
-        map_in_order(self.bundles.split_inclusive(ends_part), decode, |((part, problems), more, end)| {
+        map_in_order(self.bundles.split_inclusive(ends_part), decode, |((part, problems), mut more, end)| {
             release_up_to(end);
-            recording.trace.kernel.append(&part, &mut recording.strings);
+            let ids = recording.trace.kernel.append(&part, &mut recording.strings);
+            let blocks = more.iter_mut().flat_map(|summary| &mut summary.compact);
+            blocks.flat_map(|block| &mut block.comms).for_each(|comm| *comm = ids[*comm]);
             recording.problems.merge(problems);
             summaries.extend(more);
         });
@@ -102,39 +105,36 @@ impl<'a> Bundles<'a> {
         if blocks.is_empty() {
             return recording.track_kernel_events();
         }
-        compact::track(&blocks, totals_only, recording);
+        compact::track(&blocks, recording);
         input.release(file);
     }
 
     fn gaps(&self, summaries: &[Summary<'_>]) -> Vec<Gap> {
-        let times = || summaries.iter().filter_map(|summary| summary.times.as_ref());
-        let (Some(start), Some(end)) = (times().map(|times| times.start).min(), times().map(|times| times.end).max())
-        else {
-            return Vec::new();
-        };
-        /// A CPU's last event, its sequence's losses by then, and whether an empty bundle told of more.
-        type Progress = (Option<Nanos>, u32, bool);
-        let mut cpus: BTreeMap<u32, Progress> = BTreeMap::new();
+        let Some(start) = summaries.iter().filter_map(Summary::start).min() else { return Vec::new() };
+        /// A CPU's last bundle with events, its sequence's losses by then, and whether an empty bundle told of more.
+        type Progress<'s> = (Option<&'s Summary<'s>>, u32, bool);
+        let mut cpus: BTreeMap<u32, Progress<'_>> = BTreeMap::new();
         let mut gaps = Vec::new();
         for (bundle, summary) in self.bundles.iter().zip(summaries) {
             let (last, losses, lost) = cpus.entry(summary.cpu).or_insert((None, bundle.losses, false));
             *lost |= summary.lost_events || bundle.losses > *losses;
             *losses = bundle.losses;
-            let Some(times) = &summary.times else { continue };
+            let Some(first) = summary.start() else { continue };
             // When a ring buffer wraps, each CPU's data starts at another time.
             let overwritten = last.is_none() && summary.previous_end > Some(start);
-            let since = last.unwrap_or(start);
-            if (std::mem::take(lost) || overwritten) && (last.is_some() || since < times.start) {
-                gaps.push(Gap { cpu: Some(summary.cpu), start: since.min(times.start), end: times.start, count: 0 });
+            if (std::mem::take(lost) || overwritten) && (last.is_some() || start < first) {
+                let since = last.and_then(Summary::end).unwrap_or(start);
+                gaps.push(Gap { cpu: Some(summary.cpu), start: since.min(first), end: first, count: 0 });
             }
-            *last = Some(times.end);
+            *last = Some(summary);
         }
         // A loss that no event follows lasts to the end.
+        let end = LazyCell::new(|| summaries.par_iter().filter_map(Summary::end).max().unwrap_or(start));
         let unended = cpus.into_iter().filter(|(_, (.., lost))| *lost);
         gaps.extend(unended.map(|(cpu, (last, ..))| Gap {
             cpu: Some(cpu),
-            start: last.unwrap_or(start),
-            end,
+            start: last.and_then(Summary::end).unwrap_or(start),
+            end: *end,
             count: 0,
         }));
         gaps

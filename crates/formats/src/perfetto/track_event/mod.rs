@@ -1,6 +1,7 @@
 //! Track events: the slices, instants, counters and flows that programs write through Perfetto's SDK.
 
 mod args;
+mod brief;
 mod legacy;
 mod outline;
 mod tracks;
@@ -9,9 +10,11 @@ use proftrace_model::trace::{Counter, FlowAnchor, FlowStep, SliceLabel, Value};
 use proftrace_model::{Nanos, Problems, Recording, StringId, Strings};
 
 use self::args::{Flattened, Flattener};
+pub use self::brief::Brief;
 use self::legacy::Legacy;
 pub use self::outline::Outline;
-pub use self::tracks::{Descriptors, read_owner};
+use self::outline::is_plain_argument;
+pub use self::tracks::{Descriptors, Resolved, read_owner};
 use super::clocks::{GlobalClocks, count_unconverted};
 use super::message::{Field, field, words};
 use super::schema::{clock_id, event_type, interned, legacy_event, track_event};
@@ -29,8 +32,6 @@ struct Event<'a> {
     legacy: Field<'a>,
     /// On the monotonic clock, from writers that put no time on the packet.
     micros: Option<Nanos>,
-    /// An id that it uses was never interned.
-    unresolved: bool,
 }
 
 #[derive(Default)]
@@ -52,6 +53,7 @@ impl<'a> TrackEvents<'a> {
         Self { descriptors, totals_only, without_details, ..Self::default() }
     }
 
+    #[inline(always)]
     pub fn read(
         &mut self,
         (message, outline): (&'a [u8], &Outline),
@@ -62,7 +64,12 @@ impl<'a> TrackEvents<'a> {
         recording: &mut Recording,
     ) {
         let mut event = Event { outline: *outline, ..Event::default() };
-        if self.decode(message, &mut event, state, &mut recording.strings).is_err() {
+        let strings = &mut recording.strings;
+        if let Some(iid) = outline.first_category_iid {
+            event.label.category = state.interned.string(interned::CATEGORIES, iid, strings).unwrap_or_default();
+        }
+        let has_rest = outline.length < message.len();
+        if has_rest && self.decode_rest(message, &mut event, state, strings).is_err() {
             return recording.problems.damage("damaged_track_events", 1, || {
                 "they are not valid and are left out; copy the file again".to_owned()
             });
@@ -72,13 +79,15 @@ impl<'a> TrackEvents<'a> {
             None => time,
         };
         let Some(time) = time else { return count_unconverted(&mut recording.problems) };
-        if event.unresolved {
-            // The slice stays, or its end would close another.
-            recording.problems.warn("unnamed_slices", 1, || {
-                "the packets with their names were lost; raise the buffer's size_kb".to_owned()
-            });
+        if let Some(iid) = event.outline.name_iid.filter(|&iid| iid != 0) {
+            let name = state.interned.string(interned::EVENT_NAMES, iid, &mut recording.strings);
+            event.label.name = name.unwrap_or_else(|| name_unknown(recording));
         }
-        self.count_extras(time, state, threads, recording);
+        if has_rest {
+            self.count_extras(time, state, threads, recording);
+        } else if let Some((bits, &uuid)) = outline.first_extra_value.zip(state.default_extra_tracks[0].first()) {
+            self.count(uuid, time, Value::Int(bits as i64), state, threads, recording);
+        }
         let Outline { kind, track: named_track, .. } = event.outline;
         let uuid = named_track.or(state.default_track);
         if kind == event_type::COUNTER {
@@ -88,12 +97,17 @@ impl<'a> TrackEvents<'a> {
                 None => count_unresolved(&mut recording.problems),
             };
         }
-        let track = match (uuid, state.thread) {
-            (None, Some(thread)) => recording.trace.tracks.of_thread(thread),
-            _ => self.descriptors.resolve(uuid.unwrap_or(0), time, threads, recording).track,
+        let track = match (uuid, state.thread, state.last_track) {
+            (None, Some(thread), _) => recording.trace.tracks.of_thread(thread),
+            (Some(uuid), _, Some((last, track))) if uuid == last => track,
+            _ => {
+                let track = self.descriptors.resolve(uuid.unwrap_or(0), time, threads, recording).track;
+                state.last_track = uuid.map(|uuid| (uuid, track));
+                track
+            }
         };
         let trace = &mut recording.trace;
-        if !self.flattened.args.is_empty() && event.outline.needs_arguments(self.without_details) {
+        if has_rest && !self.flattened.args.is_empty() && event.outline.needs_arguments(self.without_details) {
             event.label.args = trace.args.add(self.flattened.args.iter().copied());
         }
         let slice = match kind {
@@ -113,7 +127,7 @@ impl<'a> TrackEvents<'a> {
             }
         };
         // A flow that may lie in no slice is still needed, to be counted.
-        if self.without_details && slice.is_some() {
+        if !has_rest || self.without_details && slice.is_some() {
             return;
         }
         self.flows.extend(event.legacy.get(Field::bytes).and_then(legacy::bound_flow));
@@ -122,8 +136,8 @@ impl<'a> TrackEvents<'a> {
         }
     }
 
-    #[inline]
-    fn decode(
+    /// Decodes the fields after those of the outline.
+    fn decode_rest(
         &mut self,
         message: &'a [u8],
         event: &mut Event<'a>,
@@ -140,14 +154,12 @@ impl<'a> TrackEvents<'a> {
         }
         let mut flat = Flattener { interned: &mut state.interned, strings, out: flattened };
         let outline = &mut event.outline;
-        if let Some(iid) = outline.first_category_iid {
-            event.label.category = flat.interned.string(interned::CATEGORIES, iid, flat.strings).unwrap_or_default();
-        }
         ints.1.extend(outline.first_extra_value.map(|bits| Value::Int(bits as i64)));
         let mut fields = Fields::new(&message[outline.length..]);
         for (number, value) in &mut fields {
             match number {
-                _ if outline.takes(number, value, *without_details) => {}
+                _ if outline.takes(number, value) => {}
+                _ if !outline.needs_arguments(*without_details) && is_plain_argument(number, value) => {}
                 NAME => event.label.name = flat.strings.intern_bytes(value.bytes()),
                 CATEGORIES => {
                     let category = flat.strings.intern_bytes(value.bytes());
@@ -188,16 +200,10 @@ impl<'a> TrackEvents<'a> {
                 _ => flat.out.skipped_details += 1,
             }
         }
-        if let Some(iid) = outline.name_iid.filter(|&iid| iid != 0) {
-            let name = flat.interned.string(interned::EVENT_NAMES, iid, flat.strings);
-            event.unresolved = name.is_none();
-            event.label.name = name.unwrap_or_else(|| flat.strings.intern("[unknown]"));
-        }
         fields.finish()
     }
 
     /// Adds the readings, such as the thread's CPU time, that ride along with the current event.
-    #[inline]
     fn count_extras(&mut self, time: Nanos, state: &mut State<'_>, threads: &mut Threads, recording: &mut Recording) {
         for kind in 0..self.extras.len() {
             for index in 0..self.extras[kind].1.len() {
@@ -219,9 +225,11 @@ impl<'a> TrackEvents<'a> {
         threads: &mut Threads,
         recording: &mut Recording,
     ) {
-        let counter = self.descriptors.resolve(uuid, time, threads, recording);
-        let mut from_zero = (0, 0.0);
-        let total = if counter.is_incremental { state.counter_totals.entry(uuid).or_default() } else { &mut from_zero };
+        let resolve = || (self.descriptors.resolve(uuid, time, threads, recording), (0, 0.0));
+        let (counter, total) = state.counters.entry(uuid).or_insert_with(resolve);
+        if !counter.is_incremental {
+            *total = (0, 0.0);
+        }
         let value = match value {
             Value::Float(number) => {
                 total.1 += number * counter.multiplier as f64;
@@ -241,6 +249,15 @@ impl<'a> TrackEvents<'a> {
             "track events have typed fields, such as Chrome's own, or values nested too deeply, that are not kept as arguments".to_owned()
         });
     }
+}
+
+/// The slice stays, or its end would close another.
+#[cold]
+fn name_unknown(recording: &mut Recording) -> StringId {
+    recording
+        .problems
+        .warn("unnamed_slices", 1, || "the packets with their names were lost; raise the buffer's size_kb".to_owned());
+    recording.strings.intern("[unknown]")
 }
 
 #[inline]

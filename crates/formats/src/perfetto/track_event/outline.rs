@@ -20,33 +20,33 @@ impl Outline {
     #[inline(always)]
     pub fn of(message: &[u8], without_details: bool) -> Self {
         let (mut outline, mut fields) = (Self::default(), Fields::new(message));
+        let mut skipped_arguments = false;
         while let Some(field) = fields.next() {
             match field {
+                // The type, which tells whether they are needed, may come after them.
+                (number, value) if without_details && is_plain_argument(number, value) => skipped_arguments = true,
                 (track_event::CATEGORY_IIDS, Value::Varint(iid)) if outline.first_category_iid.is_none() => {
                     outline.first_category_iid = Some(iid);
                 }
                 (track_event::EXTRA_VALUES, Value::Varint(bits)) if outline.first_extra_value.is_none() => {
                     outline.first_extra_value = Some(bits);
                 }
-                (number, value) if outline.takes(number, value, without_details) => {}
+                (number, value) if outline.takes(number, value) => {}
                 _ => break,
             }
             outline.length = message.len() - fields.rest().len();
         }
-        outline
+        if skipped_arguments && outline.needs_arguments(without_details) { Self::default() } else { outline }
     }
 
     /// Takes in a field, unless it needs the state of the event's sequence.
     #[inline(always)]
-    pub(super) fn takes(&mut self, number: u32, value: Value<'_>, without_details: bool) -> bool {
+    pub(super) fn takes(&mut self, number: u32, value: Value<'_>) -> bool {
         use track_event::*;
         match number {
             TYPE => self.kind = value.uint() as u32,
             TRACK => self.track = Some(value.uint()),
             NAME_IID => self.name_iid = Some(value.uint()),
-            // Nested values are still flattened, which counts those that are left out.
-            ANNOTATIONS => return !self.needs_arguments(without_details) && !args::nests(value.bytes()),
-            TASK_EXECUTION | SOURCE_LOCATION | SOURCE_LOCATION_IID => return !self.needs_arguments(without_details),
             _ => return false,
         }
         true
@@ -55,5 +55,15 @@ impl Outline {
     /// Those of a legacy event are always needed, since they may be a counter's readings or a thread's name.
     pub(super) fn needs_arguments(&self, without_details: bool) -> bool {
         !without_details || !matches!(self.kind, event_type::BEGIN | event_type::END | event_type::INSTANT)
+    }
+}
+
+/// Nested values are not, since they are flattened even if unneeded, which counts those that are left out.
+#[inline(always)]
+pub(super) fn is_plain_argument(number: u32, value: Value<'_>) -> bool {
+    use track_event::*;
+    match number {
+        ANNOTATIONS => !args::nests(value.bytes()),
+        _ => matches!(number, TASK_EXECUTION | SOURCE_LOCATION | SOURCE_LOCATION_IID),
     }
 }
