@@ -84,21 +84,38 @@ function drawSpans(context, timeline, picture, lane, band, { source }, colorOf) 
   const [top, height] = laneBox(band, lane.lane);
   const showsShare = ["run", "state", "wall", "sample"].includes(source);
   const least = picture.marks.buckets[1];
-  let color = "";
+  // Neighbours that look alike are painted as one bar, which is most of them when zoomed out.
+  const bar = { left: 0, right: 0, tall: 0, color: "" };
+  let style = "";
+  const paint = () => {
+    if (bar.right <= bar.left) return;
+    if (style !== bar.color) context.fillStyle = style = bar.color;
+    context.fillRect(bar.left, top + height - bar.tall, bar.right - bar.left, bar.tall);
+    bar.left = bar.right;
+  };
   visitMarks(timeline, picture, lane, ({ left, right, label, count, fill }) => {
-    const [x, name] = [Math.round(left), picture.marks.labels[label] ?? ""];
+    const x = Math.round(left);
     const end = right - left < NARROWEST_GAPPED ? Math.ceil(right) : Math.round(right);
     const width = Math.max(end - x, count > 1 ? Math.ceil(least) : 1);
     // One span that covers a pixel is drawn whole, though it may not fill its bucket.
     const share = count > 1 ? fill : Math.min(1, fill * least);
-    if (color !== colorOf(label)) context.fillStyle = color = colorOf(label);
+    const name = picture.marks.labels[label] ?? "";
     const isResting = source === "state" && (name === "Sleeping" || name === "Idle");
     const tall = isResting ? 2 : showsShare ? Math.max(SHORTEST_BAR, Math.round(height * share)) : height;
-    context.fillRect(x, top + height - tall, right - left >= NARROWEST_GAPPED && count === 1 ? width - 1 : width, tall);
+    const color = colorOf(label);
+    if (x > bar.right || x < bar.left || tall !== bar.tall || color !== bar.color) {
+      paint();
+      bar.left = bar.right = x;
+      bar.tall = tall;
+      bar.color = color;
+    }
+    bar.right = Math.max(bar.right, x + (right - left >= NARROWEST_GAPPED && count === 1 ? width - 1 : width));
     if (width < NARROWEST_LABEL || count > 1 || isResting) return;
-    context.fillStyle = color = themed("text");
+    paint();
+    context.fillStyle = style = themed("text");
     writeLabel(context, name, Math.max(x, 0) + 4, top + height / 2 + 0.5, width - 8 + Math.min(x, 0));
   });
+  paint();
 }
 
 /** @param {Context} context @param {Timeline} timeline @param {Picture} picture @param {LaneMarks} lane

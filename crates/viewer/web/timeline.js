@@ -42,7 +42,12 @@ export class Timeline {
   height = 0;
   scroll = 0;
   scroller = byId("tracks");
-  redraw = oncePerFrame(() => draw(this));
+  isStale = false;
+  drawIfStale = oncePerFrame(() => this.isStale && this.drawNow());
+  redraw = () => {
+    this.isStale = true;
+    this.drawIfStale();
+  };
 
   /** @param {Overview} overview @param {Outline} outline @param {boolean} isMain */
   constructor(overview, outline, isMain) {
@@ -51,8 +56,13 @@ export class Timeline {
     this.hasStacks = overview.events.length > 0;
     /** @param {string} text @returns {void} */
     const fail = (text) => cover("tracks-message", text);
-    this.requestMarks = feed("marks", (marks, asked) => (this.picture = this.receive(marks, asked)), fail);
-    this.requestWhole = feed("marks", (marks, asked) => (this.whole = this.receive(marks, asked)), fail);
+    this.requestMarks = feed("marks", (marks, asked) => this.receive({ marks, asked }), fail);
+    /** @param {Marks} marks @param {MarksQuestion} asked @returns {void} */
+    const showWhole = (marks, asked) => {
+      this.whole = { marks, asked };
+      this.redraw();
+    };
+    this.requestWhole = feed("marks", showWhole, fail);
     const requestDetails = feed("details", (details) => state.item && this.select(details), showNoDetails);
     const requestRunning = feed(
       "running",
@@ -213,19 +223,19 @@ export class Timeline {
     const rows = [...shown, ...losses.map((row) => [row, 0, 1])];
     const groups = this.visible.filter(({ row, open }) => !row && !open).map(({ index }) => index);
     this.requestMarks({ start: this.start, end: this.end, pixels: this.width, rows, groups });
-    this.impatience ||= setTimeout(() => this.repaint(), PATIENCE_MS);
+    this.impatience ||= setTimeout(() => this.drawNow(), PATIENCE_MS);
   }
 
   /** @returns {void} */
-  repaint() {
+  drawNow() {
     clearTimeout(this.impatience);
-    this.impatience = 0;
-    this.redraw();
+    [this.impatience, this.isStale] = [0, false];
+    draw(this);
   }
 
-  /** @param {Marks} marks @param {MarksQuestion} asked @returns {Picture} */
-  receive(marks, asked) {
-    this.repaint();
-    return { marks, asked };
+  /** Draws at once, in the time that is left until the next frame. @param {Picture} picture @returns {void} */
+  receive(picture) {
+    this.picture = picture;
+    this.drawNow();
   }
 }
