@@ -2,7 +2,7 @@
 
 use std::ops::Index;
 
-use crate::{Id, LocationId, define_id};
+use crate::{Id, LocationId, define_id, pages};
 
 define_id!(StackId);
 
@@ -69,6 +69,12 @@ impl Stacks {
         self.bounds.push(self.locations.len());
         self.ends.push(end);
         StackId::from_index(self.ends.len() - 1)
+    }
+
+    /// Gets the memory for a copy of those stacks.
+    pub fn make_room_for(&mut self, others: &Self) {
+        pages::make_room(&mut self.locations, others.locations.len());
+        pages::make_room(&mut self.bounds, others.len());
     }
 
     pub fn end(&self, stack: StackId) -> StackEnd {

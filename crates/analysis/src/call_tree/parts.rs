@@ -2,9 +2,9 @@
 
 use std::hash::BuildHasher;
 
-use proftrace_model::{FunctionId, LocationId, Profile, StackId, Table, map_in_order};
+use proftrace_model::{FunctionId, Id, LocationId, Profile, StackId, Table, map_in_order, pages};
 use rayon::prelude::*;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{ChildIndex, Direction, NodeId};
 use crate::{Cost, StackCosts};
@@ -19,7 +19,8 @@ pub type Placed = (NodeId, StackId, Cost);
 
 pub fn under_root(costs: &StackCosts) -> Vec<Placed> {
     let costly = costs.entries().filter(|(_, cost)| !cost.is_zero());
-    let mut placed = Vec::with_capacity(costly.clone().count());
+    let mut placed = Vec::new();
+    pages::make_room(&mut placed, costly.clone().count());
     placed.extend(costly.map(|(stack, &cost)| (NodeId::ROOT, stack, cost)));
     placed
 }
@@ -71,7 +72,8 @@ pub struct Part {
 
 /// Passes the parts to `graft` in an order that does not depend on the number of threads.
 pub fn build_parts(profile: &Profile, direction: Direction, stacks: &[Placed], mut graft: impl FnMut(&Part) + Send) {
-    let order = Order::new(profile, direction, stacks);
+    let stand_ins = || if stacks.len() > STACKS_PER_PART { stand_ins(profile) } else { Vec::new() };
+    let (order, stand_ins) = rayon::join(|| Order::new(profile, direction, stacks), stand_ins);
     let build = |keys: &[u128]| {
         let mut builder = PartBuilder::new(profile, direction, keys.len());
         for group in keys.chunks(STACKS_PER_FETCH) {
@@ -83,11 +85,23 @@ pub fn build_parts(profile: &Profile, direction: Direction, stacks: &[Placed], m
                 let lines = locations.iter().step_by(LOCATIONS_PER_CACHE_LINE).chain(locations.last());
                 lines.for_each(|&first| _ = std::hint::black_box(first));
             }
-            fetched[..group.len()].iter().for_each(|&(locations, cost)| builder.add(locations, cost));
+            fetched[..group.len()].iter().for_each(|&(locations, cost)| builder.add(locations, cost, &stand_ins));
         }
         Part { top: stacks[Order::position(keys[0])].0, links: builder.branches.links, ends: builder.ends }
     };
     map_in_order(order.by_top().flat_map(|run| run.chunks(STACKS_PER_PART)), build, |part| graft(&part));
+}
+
+/// For each location, the first one that has the same functions. Those are few enough to stay in the cache.
+fn stand_ins(profile: &Profile) -> Vec<LocationId> {
+    let mut firsts = FxHashMap::<Vec<FunctionId>, LocationId>::default();
+    let mut functions = Vec::new();
+    let first_like = |location| {
+        functions.clear();
+        functions.extend(profile.frames(location).iter().map(|frame| frame.function));
+        firsts.get(&functions).copied().unwrap_or_else(|| *firsts.entry(functions.clone()).or_insert(location))
+    };
+    profile.locations.ids().map(first_like).collect()
 }
 
 /// Once stacks that start alike come together, parts share few nodes and each part's tree fits in the cache.
@@ -147,10 +161,11 @@ impl<'a> PartBuilder<'a> {
         Self { direction, branches, ends, last_path: Vec::new() }
     }
 
-    fn add(&mut self, locations: &[LocationId], cost: Cost) {
+    fn add(&mut self, locations: &[LocationId], cost: Cost, stand_ins: &[LocationId]) {
         let mut node = NodeId::ROOT;
         for depth in 0..locations.len() {
             let location = locations[self.direction.index(depth, locations.len())];
+            let location = stand_ins.get(location.index()).copied().unwrap_or(location);
             node = match self.last_path.get(depth) {
                 Some(&(from, through, to)) if (from, through) == (node, location) => to,
                 _ => {

@@ -32,6 +32,7 @@ impl<'a> Merger<'a> {
         let locations: Table<LocationId, _> =
             part.locations.iter().map(|&(module, address)| profile.location_at(module, address)).collect();
         let first_stack = profile.stacks.len();
+        profile.stacks.make_room_for(&part.stacks);
         for stack in part.stacks.ids() {
             profile.add_stack(
                 strings,

@@ -19,6 +19,14 @@ pub trait Tree {
     fn name(&self, node: NodeId) -> &str;
     /// Without the node's children.
     fn own_width(&self, node: NodeId) -> f64;
+    /// With its children, if the tree has that at hand. It must do so for all nodes or for none.
+    fn whole_width(&self, _node: NodeId) -> Option<f64> {
+        None
+    }
+    /// False if no node is the marker of a wait.
+    fn may_wait(&self) -> bool {
+        true
+    }
     /// With the name of its module, or an empty one.
     fn figures(&self, node: NodeId) -> (&str, Figures);
 }
@@ -61,6 +69,7 @@ pub struct FlameAnswer {
 
 /// What drawing a tree needs beyond the tree.
 pub struct Flame {
+    /// Empty if the tree has them.
     widths: Table<NodeId, f64>,
     /// What most of each node's time went to. Empty if no stack waits.
     activities: Vec<u8>,
@@ -72,10 +81,16 @@ fn ids(tree: &impl Tree) -> impl DoubleEndedIterator<Item = NodeId> {
 
 impl Flame {
     pub fn new(tree: &impl Tree) -> Self {
-        let mut widths: Table<NodeId, f64> =
-            [NodeId::ROOT].into_iter().chain(ids(tree)).map(|id| tree.own_width(id)).collect();
-        ids(tree).rev().for_each(|id| widths[tree.parent(id)] += widths[id]);
-        Self { widths, activities: main_activities(tree) }
+        let mut widths = Table::default();
+        if tree.whole_width(NodeId::ROOT).is_none() {
+            widths = [NodeId::ROOT].into_iter().chain(ids(tree)).map(|id| tree.own_width(id)).collect();
+            ids(tree).rev().for_each(|id| widths[tree.parent(id)] += widths[id]);
+        }
+        Self { widths, activities: if tree.may_wait() { main_activities(tree) } else { Vec::new() } }
+    }
+
+    fn width(&self, tree: &impl Tree, node: NodeId) -> f64 {
+        tree.whole_width(node).unwrap_or_else(|| self.widths[node])
     }
 
     pub fn answer(&self, tree: &impl Tree, question: &FlameQuestion) -> FlameAnswer {
@@ -86,7 +101,7 @@ impl Flame {
             };
             path.push(child);
         }
-        let narrowest = self.widths[path[path.len() - 1]] / question.pixels.max(1.0);
+        let narrowest = self.width(tree, path[path.len() - 1]) / question.pixels.max(1.0);
         let mut answer = FlameAnswer { matched: self.matched(tree, &question.search), ..FlameAnswer::default() };
         if !self.activities.is_empty() {
             answer.activities = ["[running]"].into_iter().chain(WaitKind::ALL.map(WaitKind::frame_name)).collect();
@@ -96,15 +111,23 @@ impl Flame {
             let (module, figures) = tree.figures(node);
             let [name, module] = [tree.name(node), module].map(|text| answer.names.position(text));
             let activity = self.activities.get(node.0 as usize).copied().unwrap_or(0);
-            answer.bars.push(Bar(depth, left as u64, self.widths[node].ceil() as u64, name, module, activity, figures));
+            answer.bars.push(Bar(
+                depth,
+                left as u64,
+                self.width(tree, node).ceil() as u64,
+                name,
+                module,
+                activity,
+                figures,
+            ));
             let shown = path.get(depth + 1).map_or(tree.children(node), std::slice::from_ref);
-            for &child in shown.iter().filter(|&&child| self.widths[child] > 0.0) {
-                if self.widths[child] >= narrowest {
+            for (child, width) in shown.iter().map(|&child| (child, self.width(tree, child))).filter(|it| it.1 > 0.0) {
+                if width >= narrowest {
                     pending.push((child, depth + 1, left));
                 } else {
                     answer.pruned = true;
                 }
-                left += self.widths[child];
+                left += width;
             }
         }
         answer
@@ -120,7 +143,7 @@ impl Flame {
             let name = tree.name(node);
             match *verdicts.entry((name.as_ptr(), name.len())).or_insert_with(|| name.to_lowercase().contains(&search))
             {
-                true => sum += self.widths[node],
+                true => sum += self.width(tree, node),
                 false => pending.extend(tree.children(node)),
             }
         }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::{Arc, OnceLock};
 
 use proftrace_analysis::{Breakdown, CallTree, Cost, Direction, Measure, Neighbours, NodeId, Row, StackCosts, Weight};
-use proftrace_model::{FunctionId, ModuleId, Recording, Selection};
+use proftrace_model::{FunctionId, ModuleId, Recording, Selection, WaitKind};
 use serde::Serialize;
 
 use super::{Figures, Flame, FlameAnswer, FlameQuestion, Tree};
@@ -14,6 +14,8 @@ pub struct Sums {
     pub(super) measure: Measure,
     pub(super) costs: StackCosts,
     total: Cost,
+    /// Whether no cost is negative and their sum is exact, so that a node is as wide as its total.
+    totals_are_widths: bool,
     /// Top-down, then inverted.
     trees: [OnceLock<(CallTree, Flame)>; 2],
     functions: OnceLock<Breakdown<FunctionId>>,
@@ -59,8 +61,17 @@ impl Sums {
                 costs[sample.stack] += Cost { weight, ..cost };
             }
         }
-        let total = costs.iter().copied().sum();
-        Self { recording, measure, costs, total, trees: Default::default(), functions: OnceLock::new() }
+        let total: Cost = costs.iter().copied().sum();
+        let totals_are_widths = total.weight < i64::MAX && costs.iter().all(|cost| cost.weight >= 0);
+        Self {
+            recording,
+            measure,
+            costs,
+            total,
+            totals_are_widths,
+            trees: Default::default(),
+            functions: OnceLock::new(),
+        }
     }
 
     /// What one pass over the profile has to visit.
@@ -162,6 +173,14 @@ impl Tree for NamedTree<'_> {
     /// A profile of differences has negative costs, which must be seen too.
     fn own_width(&self, node: NodeId) -> f64 {
         self.tree.nodes[node].own.weight.unsigned_abs() as f64
+    }
+
+    fn whole_width(&self, node: NodeId) -> Option<f64> {
+        self.sums.totals_are_widths.then(|| self.tree.nodes[node].total.weight as f64)
+    }
+
+    fn may_wait(&self) -> bool {
+        WaitKind::ALL.iter().any(|kind| self.sums.recording.strings.find(kind.frame_name()).is_some())
     }
 
     fn figures(&self, node: NodeId) -> (&str, Figures) {

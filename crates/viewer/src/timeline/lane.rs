@@ -42,6 +42,10 @@ pub struct Clump {
 }
 
 impl Lane {
+    pub fn with_capacity(spans: usize) -> Self {
+        Self { starts: Vec::with_capacity(spans), sums: Vec::with_capacity(spans), rows: Vec::with_capacity(spans) }
+    }
+
     /// A span that starts before the last one's end is cut to what follows it.
     #[inline]
     pub fn push(&mut self, times: Range<Nanos>, row: usize) {

@@ -117,7 +117,9 @@ fn samples(recording: &Recording, axis: Axis) -> Vec<Row> {
 /// Each sample is drawn as long as the time that it stands for, so that a busy thread fills its row at any zoom. An
 /// event that counts something else is taken to stand for one of its shorter intervals.
 fn sample_lanes(recording: &Recording, event: &Event, axis: Axis, first: usize) -> Vec<Lane> {
-    let mut threads = vec![Vec::new(); recording.tasks.threads.len()];
+    let mut counts = vec![0; recording.tasks.threads.len()];
+    event.samples.thread.iter().for_each(|thread| counts[thread.index()] += 1);
+    let mut threads: Vec<_> = counts.into_iter().map(Vec::with_capacity).collect();
     for (row, (&time, thread)) in event.samples.time.iter().zip(&event.samples.thread).enumerate() {
         threads[thread.index()].push((axis.at(time), row));
     }
@@ -129,7 +131,7 @@ fn sample_lanes(recording: &Recording, event: &Event, axis: Axis, first: usize) 
         *intervals.select_nth_unstable(lower_quartile).1
     });
     let lane = |samples: Vec<(Nanos, usize)>| {
-        let mut lane = Lane::default();
+        let mut lane = Lane::with_capacity(samples.len());
         for (at, &(time, row)) in samples.iter().enumerate() {
             let next = samples.get(at + 1).map_or(Nanos::MAX, |next| next.0);
             lane.push(time..time.saturating_add(interval.unwrap_or(event.samples.weight[row])).min(next), first + row);
