@@ -13,6 +13,8 @@ const SINGLE_RUN_DRIFT: f64 = 0.25;
 /// A few runs can agree by luck, so their spread is blended with this one, which counts as that many more runs.
 const PRIOR_SPREAD: f64 = 0.03;
 const PRIOR_RUNS: f64 = 4.0;
+/// A side with this many runs can do without its slowest.
+const RUNS_TO_SPARE_ONE: f64 = 4.0;
 /// What the scheduler can add to a span that was timed and not sampled.
 const JITTER_NANOS: f64 = 2e6;
 
@@ -55,6 +57,7 @@ impl AddAssign for Reading {
 pub struct Summary {
     runs: f64,
     mean: f64,
+    largest: f64,
     squared_deviations: f64,
     variance_sum: f64,
     queued_sum: f64,
@@ -63,6 +66,7 @@ pub struct Summary {
 impl Summary {
     #[inline]
     pub fn add(&mut self, reading: Reading) {
+        self.largest = if self.runs == 0.0 { reading.value } else { self.largest.max(reading.value) };
         self.runs += 1.0;
         let step = reading.value - self.mean;
         self.mean += step / self.runs;
@@ -73,6 +77,14 @@ impl Summary {
 
     pub fn mean(&self) -> f64 {
         self.mean
+    }
+
+    /// The mean and the spread of the other runs.
+    fn without_largest(&self) -> Self {
+        let mean = self.mean - (self.largest - self.mean) / (self.runs - 1.0);
+        let squared_deviations =
+            (self.squared_deviations - (self.largest - self.mean) * (self.largest - mean)).max(0.0);
+        Self { runs: self.runs - 1.0, mean, squared_deviations, ..*self }
     }
 }
 
@@ -131,20 +143,30 @@ impl Judge {
         let level = (before.mean.abs() + after.mean.abs()) / 2.0;
         let sampling_variance = before.variance_sum / before.runs.powi(2) + after.variance_sum / after.runs.powi(2);
         let sampling = self.normal_quantile * sampling_variance.sqrt();
-        let extra_runs = before.runs + after.runs - 2.0;
-        let noise = if extra_runs == 0.0 {
+        let noise = if before.runs + after.runs == 2.0 {
             // Which thread has to wait for a CPU, and where, is the scheduler's choice.
             let queueing = (after.queued_sum - before.queued_sum).abs();
             let independent = [sampling, SINGLE_RUN_DRIFT * level, (self.disturbance - queueing).max(0.0)];
             queueing + independent.iter().map(|part| part * part).sum::<f64>().sqrt()
         } else {
-            let freedom = extra_runs + PRIOR_RUNS;
-            let deviations = before.squared_deviations + after.squared_deviations;
-            let run_variance = (deviations + PRIOR_RUNS * (PRIOR_SPREAD * level).powi(2)) / freedom;
-            let error = (run_variance * (1.0 / before.runs + 1.0 / after.runs)).sqrt();
-            sampling.max(student_quantile(self.normal_quantile, freedom) * error)
+            let [lesser, greater] = if before.mean <= after.mean { [before, after] } else { [after, before] };
+            let mut drift = self.drift(lesser, greater, level);
+            // One disturbed run on the greater side must not hide a change that all the others show.
+            if greater.runs >= RUNS_TO_SPARE_ONE {
+                let others = greater.without_largest();
+                drift = drift.min(self.drift(lesser, &others, level) + greater.mean - others.mean);
+            }
+            sampling.max(drift)
         };
         Change { before: before.mean, after: after.mean, noise: noise.max(self.floor) }
+    }
+
+    /// How far two means may differ by chance, given the spread of their runs.
+    fn drift(&self, one: &Summary, other: &Summary, level: f64) -> f64 {
+        let freedom = one.runs + other.runs - 2.0 + PRIOR_RUNS;
+        let deviations = one.squared_deviations + other.squared_deviations;
+        let run_variance = (deviations + PRIOR_RUNS * (PRIOR_SPREAD * level).powi(2)) / freedom;
+        student_quantile(self.normal_quantile, freedom) * (run_variance * (1.0 / one.runs + 1.0 / other.runs)).sqrt()
     }
 }
 
@@ -172,6 +194,37 @@ mod tests {
             Judge::new([sides], 100.0, 0.0).judge(&sides).is_significant()
         };
         assert!(is_marked(0.0) && !is_marked(40.0));
+    }
+
+    fn is_marked(before: &[f64], after: &[f64]) -> bool {
+        let sides = [before, after].map(|runs| {
+            let mut side = Summary::default();
+            runs.iter().for_each(|&value| side.add(Reading::exact(value)));
+            side
+        });
+        Judge::new([sides], 100.0, 0.0).judge(&sides).is_significant()
+    }
+
+    #[test]
+    fn one_disturbed_run_neither_hides_a_change_nor_makes_one() {
+        let (usual, grown) = ([100.0, 102.0, 99.0, 101.0, 100.0], [130.0, 133.0, 260.0, 129.0, 131.0]);
+        assert!(is_marked(&usual, &grown) && is_marked(&grown, &usual));
+        assert!(!is_marked(&usual, &[101.0, 100.0, 900.0, 99.0, 102.0]));
+    }
+
+    #[test]
+    fn runs_that_vary_alike_are_marked_at_the_stated_rate() {
+        const TRIES: usize = 100_000;
+        let mut state = 1_u64;
+        let mut uniform = || {
+            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            (state >> 11) as f64 / (1_u64 << 53) as f64
+        };
+        // A sum of twelve is nearly normal, here with the spread that the judge expects.
+        let mut side =
+            || [(); 5].map(|()| 100.0 * (1.0 + PRIOR_SPREAD * ((0..12).map(|_| uniform()).sum::<f64>() - 6.0)));
+        let marked = (0..TRIES).filter(|_| is_marked(&side(), &side())).count();
+        assert!((1..=(FALSE_ALARM_RATE * TRIES as f64) as usize).contains(&marked), "{marked}");
     }
 
     #[test]
