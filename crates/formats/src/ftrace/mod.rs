@@ -7,6 +7,7 @@ mod function_graph;
 mod html;
 mod line;
 mod numbers;
+mod scheduler;
 mod text;
 
 use proftrace_model::{Format, Problems, Recording};
