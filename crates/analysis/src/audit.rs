@@ -3,11 +3,13 @@
 use std::cmp::Reverse;
 
 use proftrace_model::{
-    CUT_STACK_ROOT, LocationId, ModuleId, ModuleKind, Problems, Recording, Severity, StackEnd, Table,
+    CUT_STACK_ROOT, Id, LocationId, ModuleId, ModuleKind, Problems, Profile, Recording, Severity, StackEnd, StackId,
+    Table, map_in_order,
 };
 
-use crate::StackCosts;
+use crate::{Cost, StackCosts};
 
+const STACKS_PER_PART: usize = 1 << 15;
 /// Below this share of the samples a fault cannot change a conclusion, so only `info` and JSON list it.
 const NOTICEABLE_SHARE: f64 = 0.005;
 /// A stripped C library leaves one start-up frame unnamed in every stack, which should not count as a fault.
@@ -60,6 +62,28 @@ fn cause_and_cure(end: StackEnd) -> &'static str {
     }
 }
 
+/// Each is counted once for every sample.
+struct Unnamed {
+    /// Named or not.
+    frames: f64,
+    leaves: f64,
+    affected: f64,
+    by_module: Table<ModuleId, f64>,
+}
+
+impl Unnamed {
+    fn new(profile: &Profile) -> Self {
+        Self { frames: 0.0, leaves: 0.0, affected: 0.0, by_module: vec![0.0; profile.modules.len()].into() }
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.frames += other.frames;
+        self.leaves += other.leaves;
+        self.affected += other.affected;
+        self.by_module.iter_mut().zip(other.by_module.iter()).for_each(|(sum, more)| *sum += more);
+    }
+}
+
 fn count_unnamed_frames(recording: &Recording, costs: &StackCosts, samples: f64, problems: &mut Problems) {
     let profile = &recording.profile;
     let is_unnamed = |location| profile.functions[profile.frames(location)[0].function].unnamed;
@@ -67,18 +91,23 @@ fn count_unnamed_frames(recording: &Recording, costs: &StackCosts, samples: f64,
     if !unnamed.contains(&true) {
         return;
     }
-    let mut by_module: Table<ModuleId, f64> = vec![0.0; profile.modules.len()].into();
-    let (mut frames, mut leaves, mut affected) = (0.0, 0.0, 0.0);
-    for (stack, cost) in costs.entries().filter(|(_, cost)| cost.samples != 0) {
-        let (locations, count) = (&profile.stacks[stack], cost.samples.unsigned_abs() as f64);
-        frames += count * locations.len() as f64;
-        let Some(first) = locations.iter().position(|&location| unnamed[location]) else { continue };
-        affected += count;
-        leaves += if first == 0 { count } else { 0.0 };
-        for &location in locations[first..].iter().filter(|&&location| unnamed[location]) {
-            by_module[profile.locations[location].module] += count;
+    let count_part = |(part, costs): (usize, &[Cost])| {
+        let mut sums = Unnamed::new(profile);
+        for (stack, cost) in (part * STACKS_PER_PART..).zip(costs).filter(|(_, cost)| cost.samples != 0) {
+            let (locations, count) = (&profile.stacks[StackId::from_index(stack)], cost.samples.unsigned_abs() as f64);
+            sums.frames += count * locations.len() as f64;
+            let Some(first) = locations.iter().position(|&location| unnamed[location]) else { continue };
+            sums.affected += count;
+            sums.leaves += if first == 0 { count } else { 0.0 };
+            for &location in locations[first..].iter().filter(|&&location| unnamed[location]) {
+                sums.by_module[profile.locations[location].module] += count;
+            }
         }
-    }
+        sums
+    };
+    let mut sums = Unnamed::new(profile);
+    map_in_order(costs.chunks(STACKS_PER_PART).enumerate(), count_part, |part| sums.add(&part));
+    let Unnamed { frames, leaves, affected, by_module } = sums;
     let noticeable =
         leaves >= NOTICEABLE_SHARE * samples || by_module.iter().sum::<f64>() >= NOTICEABLE_SHARE_OF_CALLERS * frames;
     problems.add(severity(noticeable), "unnamed_frames", affected as u64, || {
