@@ -10,8 +10,8 @@ use crate::findings::step;
 use crate::outputs::OUTPUTS;
 
 pub use self::{
-    read as perf_data, read as pprof, read as folded, read as perf_script, read as ftrace_text, read as systrace_html,
-    read as trace_dat, read as chrome_json,
+    read as perf_data, read as pprof, read as folded, read as perf_script, read_trace as ftrace_text,
+    read_trace as systrace_html, read_trace as trace_dat, read_trace as chrome_json, read_trace as perfetto,
 };
 
 /// A trace with one sample in the Java method `a.b`, in a process that is named after the package `app`.
@@ -33,16 +33,14 @@ pub(crate) fn read_with(bytes: &[u8], options: &ReadOptions) {
     }
 }
 
-/// Compact scheduler events and counters can be added up without their rows, which must give the same report.
-pub fn perfetto(bytes: &[u8]) {
+/// A report reads less of a trace than other commands do, which must not change it.
+pub fn read_trace(bytes: &[u8]) {
     read(bytes);
     let Ok(input) = Input::from_bytes(bytes.to_vec()) else { return };
-    let [stored, added_up] = [false, true].map(|totals_only| {
-        let recording = proftrace_formats::read(
-            &input,
-            &ReadOptions { totals_only, without_details: totals_only, ..ReadOptions::default() },
-        )
-        .ok()?;
+    let [stored, added_up] = [false, true].map(|less| {
+        let options =
+            ReadOptions { totals_only: less, without_details: less, without_fields: less, ..ReadOptions::default() };
+        let recording = proftrace_formats::read(&input, &options).ok()?;
         serde_json::to_string(&TraceReport::new(&recording, usize::MAX)).ok()
     });
     assert_eq!(stored, added_up);
