@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
-use std::ops::Deref;
+use std::ops::{Deref, RangeInclusive};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -18,7 +18,8 @@ const MAX_WRAPPERS: usize = 4;
 pub(crate) const RELEASE_BYTES: usize = 4 << 20;
 /// How much is inflated before it is stored.
 const PIECE_BYTES: usize = 256 << 10;
-const FIRST_PIECE_BYTES: usize = 8 << 10;
+/// A read that meets damage gives nothing, so each is short, and the first ones are shorter.
+const READ_BYTES: RangeInclusive<usize> = 8 << 10..=32 << 10;
 
 enum Storage {
     Mapped(Mmap),
@@ -231,16 +232,29 @@ fn read_on_two_cores(mut decoder: impl Read + Send, bytes: &mut Vec<u8>) -> io::
     let mut store = |piece: &[u8]| bytes.try_reserve(piece.len()).map(|()| pages::append(bytes, piece));
     let mut length = 0;
     loop {
-        // A read that meets damage gives nothing, so the first ones are short.
-        let room = &mut next[..(2 * length).clamp(FIRST_PIECE_BYTES, PIECE_BYTES)];
-        let (decoded, stored) = rayon::join(|| decoder.read(room), || store(&piece[..length]));
+        let ((next_length, decoded), stored) =
+            rayon::join(|| fill(&mut next, &mut decoder), || store(&piece[..length]));
         stored?;
-        length = decoded?;
-        if length == 0 {
-            return Ok(());
+        if next_length < PIECE_BYTES {
+            store(&next[..next_length])?;
+            return decoded;
         }
         std::mem::swap(&mut piece, &mut next);
+        length = next_length;
     }
+}
+
+/// Returns how much it has filled, also if the stream ends or is damaged before the piece is full.
+fn fill(piece: &mut [u8], decoder: &mut impl Read) -> (usize, io::Result<()>) {
+    let mut length = 0;
+    while length < piece.len() {
+        let end = piece.len().min(length + length.clamp(*READ_BYTES.start(), *READ_BYTES.end()));
+        match decoder.read(&mut piece[length..end]) {
+            Ok(more @ 1..) => length += more,
+            ended => return (length, ended.map(drop)),
+        }
+    }
+    (length, Ok(()))
 }
 
 /// Takes the largest profile or trace out of an archive.
@@ -288,6 +302,18 @@ mod tests {
                 let half = Input::from_bytes(gzip[..gzip.len() / 2].to_vec()).unwrap();
                 assert!(content.starts_with(&half) && half.len() > length / 3, "{} of {length} bytes", half.len());
             }
+        }
+    }
+
+    #[test]
+    fn damage_costs_little_of_what_comes_before_it() {
+        for length in [20_000, PIECE_BYTES - 1, 3 * PIECE_BYTES + 200_000] {
+            let content: Vec<u8> = (0..length).map(|index| (index % 251) as u8).collect();
+            let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+            gzip.write_all(&content).and_then(|()| gzip.flush()).unwrap();
+            // No block has the type 3.
+            let input = Input::from_bytes([gzip.get_ref(), &[0x07; 9][..]].concat()).unwrap();
+            assert!(content.starts_with(&input) && length - input.len() <= (length / 2).min(32 << 10), "{length}");
         }
     }
 }
