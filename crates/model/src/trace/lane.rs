@@ -30,8 +30,8 @@ pub(super) struct Lane {
     pub open: Vec<SliceId>,
     /// The ends that had no begin, each with the number of slices before it.
     pub stray_ends: Vec<(usize, Nanos)>,
-    /// The time of the last mark that did not wait.
-    latest: Option<Nanos>,
+    /// The time of the last mark that did not wait. Those before 0 all wait, so no duration here is capped.
+    latest: Nanos,
     /// In the order of the file.
     pub waiting: Vec<Mark>,
 }
@@ -39,14 +39,14 @@ pub(super) struct Lane {
 impl Lane {
     #[inline(always)]
     pub fn add(&mut self, Mark { time, action }: Mark, slices: &mut Slices) {
-        let is_next = self.waiting.is_empty() && self.latest <= Some(time);
+        let is_next = self.waiting.is_empty() && self.latest <= time;
         match action {
             Action::Begin(slice) if is_next => self.begin(slice, slices),
             Action::Instant(slice) if is_next => self.place(slice, slices),
             Action::End if is_next => _ = self.end(time, 0, slices),
             _ => return self.waiting.push(Mark { time, action }),
         }
-        self.latest = Some(time);
+        self.latest = time;
     }
 
     #[inline(always)]
@@ -75,7 +75,7 @@ impl Lane {
 
     /// Puts the waiting marks in the order of time. If one belongs among those that did not wait, the lane starts over.
     pub fn sort(&mut self, slices: &Slices) {
-        if self.waiting.iter().any(|mark| Some(mark.time) < self.latest) {
+        if self.waiting.iter().any(|mark| mark.time < self.latest) {
             let mut marks = self.paired_marks(slices);
             marks.append(&mut self.waiting);
             *self = Self { waiting: marks, ..Self::default() };
@@ -92,7 +92,7 @@ impl Lane {
             let depth = next.map_or(self.open.len(), |slice| slices.depth[slice.index()] as usize);
             let ended = open.drain(depth..).rev().map(|slice| slices.get(slice.index()));
             let strays = std::iter::from_fn(|| stray_ends.next_if(|stray| stray.0 == position));
-            let times = ended.map(|slice| slice.time.saturating_add(slice.duration)).chain(strays.map(|stray| stray.1));
+            let times = ended.map(|slice| slice.time + slice.duration).chain(strays.map(|stray| stray.1));
             marks.extend(times.map(|time| Mark { time, action: Action::End }));
             marks.extend(next.map(|slice| Mark { time: slices.time[slice.index()], action: Action::Begin(slice) }));
             open.extend(next);
@@ -115,7 +115,7 @@ mod tests {
     fn built(marks: &[(i64, u64)], all_wait: bool) -> String {
         let (mut trace, mut problems, track) = (Trace::default(), Problems::default(), TrackId(0));
         if all_wait {
-            trace.abandon(track, -1);
+            trace.abandon(track, i64::MIN);
         }
         for &(time, kind) in marks {
             match kind {
@@ -135,8 +135,9 @@ mod tests {
             state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
             (state >> 33) % limit
         };
+        let times = [i64::MIN + 1, 0, 1, 2, 3, 4, 5, 6, i64::MAX - 1, i64::MAX];
         for _ in 0..3000 {
-            let mut marks: Vec<_> = (0..below(16)).map(|_| (below(10) as i64, below(5))).collect();
+            let mut marks: Vec<_> = (0..below(16)).map(|_| (times[below(10) as usize], below(5))).collect();
             let sorted = below(marks.len() as u64 + 1) as usize;
             marks[..sorted].sort_by_key(|mark| mark.0);
             assert_eq!(built(&marks, false), built(&marks, true), "{marks:?}");
