@@ -24,10 +24,11 @@ pub fn append<T: Copy>(list: &mut Vec<T>, more: &[T]) {
     list.extend_from_slice(more);
 }
 
-pub fn filled<T: Clone>(value: T, length: usize) -> Vec<T> {
+/// Collects items whose number is known.
+pub fn collect<T>(items: impl ExactSizeIterator<Item = T>) -> Vec<T> {
     let mut list = Vec::new();
-    make_room(&mut list, length);
-    list.resize(length, value);
+    make_room(&mut list, items.len());
+    list.extend(items);
     list
 }
 

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use proftrace_model::{Id, Profile, Table, ThreadId};
+use proftrace_model::{Id, Profile, Table, ThreadId, pages};
 use rayon::prelude::*;
 
 use super::parts::{Branches, Link, Part, Placed, build_parts};
@@ -64,6 +64,7 @@ impl<'a> Builder<'a> {
             self.branches.links[id].in_several_modules |= in_several_modules;
             ids.push(id);
         }
+        pages::make_room(&mut self.ends, part.ends.len());
         self.ends.extend(part.ends.iter().map(|&(node, cost)| (ids[node.index()], cost)));
     }
 }

@@ -20,9 +20,7 @@ pub struct SliceStats {
 
 /// Each slice's duration without that of its children, and 0 if it is unfinished.
 pub(super) fn self_times(slices: &Slices) -> Vec<Nanos> {
-    let mut times = Vec::new();
-    pages::make_room(&mut times, slices.len());
-    times.extend(slices.duration.iter().map(|&duration| duration.max(0)));
+    let mut times = pages::collect(slices.duration.iter().map(|&duration| duration.max(0)));
     for (parent, &duration) in slices.parent.iter().zip(&slices.duration) {
         if let Some(time) = times.get_mut(parent.index()) {
             *time = (*time - duration.max(0)).max(0);
@@ -44,7 +42,7 @@ pub fn slice_stats<const N: usize>(recording: &Recording, kinds: [TrackKind; N])
         let mut bounds = vec![0_u32; N * name_count + 1];
         groups().flatten().for_each(|group| bounds[group] += 1);
         (1..bounds.len()).for_each(|group| bounds[group] += bounds[group - 1]);
-        let mut durations = pages::filled(0, bounds[N * name_count] as usize);
+        let mut durations = pages::collect(std::iter::repeat_n(0, bounds[N * name_count] as usize));
         for (group, &duration) in groups().zip(&slices.duration).filter_map(|(group, row)| Some((group?, row))) {
             bounds[group] -= 1;
             durations[bounds[group] as usize] = duration;

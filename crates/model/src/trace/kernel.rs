@@ -65,10 +65,10 @@ pub struct EventTable {
     pub cpu: Vec<u32>,
     pub tid: Vec<i32>,
     pub flags: Vec<u8>,
-    /// Filled by the tracker.
+    /// Filled by the tracker, unless the trace has [only totals](super::Trace::totals_only).
     pub thread: Vec<ThreadId>,
     pub fields: Vec<Field>,
-    /// The thread that a scheduler event switches to, wakes or describes. Filled by the tracker.
+    /// The thread that a scheduler event switches to, wakes or describes. Filled like `thread`.
     pub(super) subject: Vec<ThreadId>,
     // Only some formats have these two, so each column ends at its last known row.
     tgid: Vec<i32>,

@@ -127,7 +127,7 @@ struct ThreadNow {
     io_wait: bool,
     blocked_function: StringId,
     cpu: u32,
-    /// The idle thread and the unknown one can be on many CPUs at once.
+    /// False for the idle thread and the unknown one, which can be on many CPUs at once.
     has_states: bool,
 }
 
@@ -172,7 +172,7 @@ pub(super) struct Replay<Out> {
     cpu_losses: FxHashMap<Option<u32>, Losses>,
     /// A stretch without any loss, which most spans lie in.
     clear: Range<Nanos>,
-    pub out: Out,
+    out: Out,
 }
 
 impl<Out: Spans> Replay<Out> {
