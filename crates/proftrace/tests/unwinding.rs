@@ -154,6 +154,26 @@ fn go_stacks_are_whole_and_named_even_when_stripped() {
     }
 }
 
+#[test]
+#[ignore = "needs go and perf events"]
+fn go_stacks_cross_to_the_system_stack_unless_a_high_rate_meets_an_unnamed_program() {
+    let (scratch, source) = (Scratch::new(), fixture("programs/tracebacks.go"));
+    scratch.tool("go", &["build", "-o", "tracebacks", source.to_str().unwrap()]);
+    scratch.write_program("launch", "#!/bin/sh\nexec ./tracebacks");
+    let shares = |rate: &str, command: &[&str]| {
+        scratch.run(&[&["record", "-F", rate, "-o", "go.data", "--"], command].concat());
+        let mut folded = scratch.folded("go.data", &[]);
+        folded.retain(|stack, _| stack.contains("runtime.callers.func1"));
+        (share(&folded, "main.main;main.trace"), share(&folded, "[cut stack]"))
+    };
+    let unnamed = ["sh", "-c", "exec ./tracebacks"];
+    assert!(shares("4000", &unnamed).0 > 0.9);
+    for named in [&["./tracebacks"][..], &["env", "./tracebacks"], &["./launch"]] {
+        assert!(shares("10000", named).0 > 0.9, "{named:?}");
+    }
+    assert_eq!(shares("10000", &unnamed), (0.0, 1.0));
+}
+
 /// How many samples of an ARM recording have the whole chain of its program.
 fn arm_chains(scratch: &Scratch, recording: &str, sympath: &str) -> i64 {
     let folded = scratch.folded(recording, &["--sympath", sympath, "--weight", "samples"]);

@@ -43,7 +43,8 @@ pub struct Browser {
 
 impl Browser {
     pub fn prepare(launch: &Launch<'_>) -> Result<Self> {
-        let program = launch.program.map(Path::to_owned).or_else(find_program).ok_or_else(|| {
+        let installed = || PROGRAMS.iter().find_map(|name| which::which(name).ok());
+        let program = launch.program.map(Path::to_owned).or_else(installed).ok_or_else(|| {
             Error::Refused(format!("found none of {} on PATH; give the browser with --browser", PROGRAMS.join(", ")))
         })?;
         let is_sandboxed = !launch.no_sandbox && !launch.flags.iter().any(|flag| flag == NO_SANDBOX);
@@ -84,13 +85,6 @@ impl Drop for Browser {
             std::thread::sleep(REMOVAL_PAUSE);
         }
     }
-}
-
-fn find_program() -> Option<PathBuf> {
-    let folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH")?).collect();
-    let is_program =
-        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
-    PROGRAMS.iter().flat_map(|name| folders.iter().map(move |folder| folder.join(name))).find(is_program)
 }
 
 fn throwaway_folder() -> Result<TempDir> {

@@ -1,9 +1,11 @@
 //! Chooses buffer sizes, stack copy sizes and each event's attribute.
 
+use std::path::PathBuf;
+
 use proftrace_formats::perf::Attr;
 use proftrace_formats::perf::abi::{flag, read_format, sample};
 use proftrace_model::{NANOS_PER_SECOND, Problems};
-use proftrace_symbols::Unwinder;
+use proftrace_symbols::{Unwinder, is_program_without_go};
 
 use super::error::{Error, Result};
 use super::events::{Event, WAKING_TRACEPOINT};
@@ -14,6 +16,8 @@ use super::settings::{CallGraph, MAX_STACK_BYTES, Rate, Settings, Target};
 const SMALL_STACK_BYTES: u32 = 8 << 10;
 /// How much stack may be copied in a second on one CPU. It costs the program well under 1%.
 const COPY_BYTES_PER_SECOND: u64 = 64 << 20;
+/// The kernel's walk along frame pointers costs the program a microsecond, which up to this rate is under 0.5%.
+const CHEAP_WALK_HERTZ: u64 = 4000;
 /// A buffer holds at least this many samples, to last while the recorder opens a binary.
 const SAMPLES_PER_BUFFER: usize = 32;
 const WALL_BUFFER_BYTES: usize = 32 << 20;
@@ -129,20 +133,41 @@ impl<'a> Plan<'a> {
             attr.sample_type |= sample::REGS_USER | sample::STACK_USER;
             attr.sample_regs_user = Unwinder::register_mask(arch);
             attr.sample_stack_user = stack_bytes.unwrap_or_else(|| self.affordable_stack_bytes(event));
+            // Beside a copy, only Go's stacks need the walk.
+            if self.hertz(event) > Some(CHEAP_WALK_HERTZ) && !may_run_go(self.settings) {
+                attr.flags |= flag::EXCLUDE_CALLCHAIN_USER;
+            }
         }
         attr
     }
 
+    /// How often an event gives a sample, if that is known.
+    fn hertz(&self, event: &Event) -> Option<u64> {
+        match self.rate {
+            Rate::Frequency(hertz) if event.tracepoint.is_none() => Some(hertz),
+            Rate::Period(nanos) if event.is_clock() => Some(NANOS_PER_SECOND as u64 / nanos.max(1)),
+            _ => None,
+        }
+    }
+
     fn affordable_stack_bytes(&self, event: &Event) -> u32 {
-        let hertz = match self.rate {
-            Rate::Frequency(hertz) if event.tracepoint.is_none() => hertz,
-            Rate::Period(nanos) if event.is_clock() => NANOS_PER_SECOND as u64 / nanos.max(1),
-            _ => return SMALL_STACK_BYTES,
-        };
+        let Some(hertz) = self.hertz(event) else { return SMALL_STACK_BYTES };
         let by_rate = COPY_BYTES_PER_SECOND / hertz.saturating_mul(self.rated_events).max(1);
         let by_buffer = (self.buffer_pages * host::page_bytes() / SAMPLES_PER_BUFFER) as u64;
         by_rate.min(by_buffer).clamp(SMALL_STACK_BYTES.into(), MAX_STACK_BYTES.into()) as u32 & !7
     }
+}
+
+/// Judges by the programs that the user named. Any word of a command may be one, as after `taskset` or `env`.
+fn may_run_go(settings: &Settings) -> bool {
+    let programs: Vec<PathBuf> = match &settings.target {
+        Target::Command => settings.command.iter().filter_map(|word| which::which(word).ok()).collect(),
+        Target::Running { processes, threads } => {
+            processes.iter().chain(threads).map(|id| format!("/proc/{id}/exe").into()).collect()
+        }
+        Target::Everything => return true,
+    };
+    !programs.iter().all(|program| is_program_without_go(program))
 }
 
 /// The attribute as the file states it: stacks are unwound by then, and loss is reported in records.
@@ -150,6 +175,7 @@ pub fn as_stored(attr: &Attr) -> Attr {
     let unwound = attr.samples(sample::STACK_USER);
     Attr {
         sample_type: attr.sample_type & !(sample::REGS_USER | sample::STACK_USER),
+        flags: attr.flags & !flag::EXCLUDE_CALLCHAIN_USER,
         read_format: 0,
         sample_regs_user: 0,
         sample_stack_user: 0,
