@@ -1,6 +1,6 @@
 //! Recognizes a format by its content and hands the input to that reader.
 
-use proftrace_model::{LocationId, Profile, Recording};
+use proftrace_model::{Format, LocationId, Profile, Recording};
 
 use crate::text::lacks_line_feeds;
 use crate::{
@@ -46,11 +46,20 @@ pub fn recognize(bytes: &[u8]) -> Option<Reader> {
     })
 }
 
+/// Whether a compressed file that starts so is read piece by piece, and never inflated as a whole.
+pub fn is_streamed(head: &[u8]) -> bool {
+    recognize(head).is_some_and(|read| std::ptr::fn_addr_eq(read, ftrace::read_text as Reader))
+        && ftrace::is_plain(head)
+}
+
 fn refuse_line_ends(_: &Input, _: &ReadOptions) -> Result<Recording> {
     Err(Error::malformed("its lines end in carriage returns alone; convert it with `tr '\\r' '\\n'`"))
 }
 
 pub fn read(input: &Input, options: &ReadOptions) -> Result<Recording> {
+    if let Some(stream) = input.stream()? {
+        return ftrace::read_stream(stream, Format::FtraceText, options);
+    }
     match recognize(input) {
         Some(read) => read(input, options).and_then(|recording| check_inlining(&recording.profile).map(|()| recording)),
         None if input.starts_with(b"\x7fELF") => {

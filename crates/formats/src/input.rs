@@ -1,25 +1,22 @@
-//! Gets a file's bytes into memory: mapped if possible, and taken out of gzip, zstd or zip.
+//! Gets a file's bytes into memory: mapped if possible, and taken out of gzip, zstd or zip unless its reader does that.
 
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
-use std::ops::{Deref, RangeInclusive};
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use memmap2::Mmap;
-use proftrace_model::{Problems, pages};
+use proftrace_model::Problems;
 
+use crate::inflate::{GZIP, Stream, ZSTD, inflate};
 use crate::{Error, Result, detect};
 
 /// Wrappers inside wrappers, such as a gzip file in a zip archive.
 const MAX_WRAPPERS: usize = 4;
 /// How much of a mapped file is read before its pages are given back.
 pub(crate) const RELEASE_BYTES: usize = 4 << 20;
-/// How much is inflated before it is stored.
-const PIECE_BYTES: usize = 256 << 10;
-/// A read that meets damage gives nothing, so each is short, and the first ones are shorter.
-const READ_BYTES: RangeInclusive<usize> = 8 << 10..=32 << 10;
 
 enum Storage {
     Mapped(Mmap),
@@ -143,21 +140,26 @@ impl Input {
         }
     }
 
+    /// What the input holds, if it is still in gzip or zstd. Only those that [`detect::is_streamed`] are left so.
+    pub(crate) fn stream(&self) -> Result<Option<Stream<'_>>> {
+        Stream::by_signature(self, self.stored_size)
+    }
+
     fn unwrapped(mut self) -> Result<Self> {
-        for _ in 0..=MAX_WRAPPERS {
-            let mut problems = std::mem::take(&mut self.problems);
-            let inner = match *self {
-                [] => return Err(Error::Empty),
-                [0x1f, 0x8b, ..] => Some(inflate(
-                    flate2::bufread::MultiGzDecoder::new(&*self),
-                    self.stored_size,
-                    "gzip",
-                    &mut problems,
-                )?),
-                [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-                    Some(inflate(zstd::Decoder::with_buffer(&*self)?, self.stored_size, "zstd", &mut problems)?)
+        for layer in 0..=MAX_WRAPPERS {
+            let mut problems = self.problems.clone();
+            let inner = match (self.stream()?, &*self) {
+                (Some(mut stream), _) => {
+                    let mut head = Vec::new();
+                    stream.append_to(&mut head, detect::HEAD_BYTES);
+                    if layer < MAX_WRAPPERS && detect::is_streamed(&head) {
+                        None
+                    } else {
+                        Some(stream.append_rest_to(head, &mut problems)?)
+                    }
                 }
-                [b'P', b'K', 3, 4, ..] => Some(unzip(&self, &mut problems)?),
+                (_, []) => return Err(Error::Empty),
+                (_, [b'P', b'K', 3, 4, ..]) => Some(unzip(&self, &mut problems)?),
                 _ => None,
             };
             self.problems = problems;
@@ -192,71 +194,6 @@ pub fn decode_text(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
-/// The most that compressed data may grow to. Real traces reach about 100 times, and raw stack copies a few hundred.
-pub(crate) fn inflation_limit(compressed_size: usize) -> u64 {
-    (compressed_size as u64).saturating_mul(1000).clamp(256 << 20, 16 << 30)
-}
-
-/// Reads a compressed stream to its end. If it breaks off, what came before is kept and the damage is counted.
-pub(crate) fn inflate(
-    decoder: impl Read + Send,
-    compressed_size: usize,
-    what: &str,
-    problems: &mut Problems,
-) -> Result<Vec<u8>> {
-    let limit = inflation_limit(compressed_size);
-    let mut bytes = Vec::new();
-    match rayon::scope(|_| read_on_two_cores(decoder.take(limit + 1), &mut bytes)) {
-        Ok(()) if bytes.len() as u64 > limit => Err(Error::Limit(format!(
-            "its {what} data expands to more than {} MiB, the limit for its size; decompress it first",
-            limit >> 20
-        ))),
-        Ok(()) => Ok(bytes),
-        Err(error) if error.kind() == io::ErrorKind::OutOfMemory => Err(error.into()),
-        Err(error) if bytes.is_empty() => Err(Error::malformed(format!("its {what} data is damaged: {error}"))),
-        Err(error) => {
-            problems.damage("damaged_compression", 1, || {
-                format!(
-                    "the {what} data breaks off after {} bytes ({error}); copy the file again to get the rest",
-                    bytes.len()
-                )
-            });
-            Ok(bytes)
-        }
-    }
-}
-
-/// Getting new pages costs as much as decoding, so one core stores a piece while another decodes the next.
-fn read_on_two_cores(mut decoder: impl Read + Send, bytes: &mut Vec<u8>) -> io::Result<()> {
-    let [mut piece, mut next] = [(); 2].map(|()| vec![0; PIECE_BYTES]);
-    let mut store = |piece: &[u8]| bytes.try_reserve(piece.len()).map(|()| pages::append(bytes, piece));
-    let mut length = 0;
-    loop {
-        let ((next_length, decoded), stored) =
-            rayon::join(|| fill(&mut next, &mut decoder), || store(&piece[..length]));
-        stored?;
-        if next_length < PIECE_BYTES {
-            store(&next[..next_length])?;
-            return decoded;
-        }
-        std::mem::swap(&mut piece, &mut next);
-        length = next_length;
-    }
-}
-
-/// Returns how much it has filled, also if the stream ends or is damaged before the piece is full.
-fn fill(piece: &mut [u8], decoder: &mut impl Read) -> (usize, io::Result<()>) {
-    let mut length = 0;
-    while length < piece.len() {
-        let end = piece.len().min(length + length.clamp(*READ_BYTES.start(), *READ_BYTES.end()));
-        match decoder.read(&mut piece[length..end]) {
-            Ok(more @ 1..) => length += more,
-            ended => return (length, ended.map(drop)),
-        }
-    }
-    (length, Ok(()))
-}
-
 /// Takes the largest profile or trace out of an archive.
 fn unzip(input: &Input, problems: &mut Problems) -> Result<Vec<u8>> {
     let damaged = |error| Error::malformed(format!("its zip data cannot be read: {error}"));
@@ -267,7 +204,7 @@ fn unzip(input: &Input, problems: &mut Problems) -> Result<Vec<u8>> {
         let mut head = Vec::new();
         // A damaged entry is reported below, if it is the one that is read.
         _ = entry.by_ref().take(detect::HEAD_BYTES as u64).read_to_end(&mut head);
-        if matches!(*head, [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..]) || detect::recognize(&head).is_some() {
+        if head.starts_with(GZIP) || head.starts_with(ZSTD) || detect::recognize(&head).is_some() {
             found.push((entry.size(), index, entry.name().to_owned()));
         }
     }
@@ -278,42 +215,4 @@ fn unzip(input: &Input, problems: &mut Problems) -> Result<Vec<u8>> {
         )
     });
     inflate(archive.by_index(*index).map_err(damaged)?, input.stored_size, "zip", problems)
-}
-
-#[cfg(test)]
-mod tests {
-    use std::io::Write;
-
-    use super::*;
-
-    #[test]
-    fn a_stream_keeps_every_byte_wherever_it_ends_or_breaks_off() {
-        for length in [1, PIECE_BYTES - 1, PIECE_BYTES, 2 * PIECE_BYTES, 3 * PIECE_BYTES + 1] {
-            let content: Vec<u8> = (0..length).map(|index| (index % 251) as u8).collect();
-            let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-            gzip.write_all(&content).unwrap();
-            let gzip = gzip.finish().unwrap();
-            for cut in [0, 4] {
-                let input = Input::from_bytes(gzip[..gzip.len() - cut].to_vec()).unwrap();
-                assert!(*input == content, "{length} bytes, cut by {cut}");
-                assert_eq!(input.problems().count("damaged_compression"), u64::from(cut > 0));
-            }
-            if length > 1 {
-                let half = Input::from_bytes(gzip[..gzip.len() / 2].to_vec()).unwrap();
-                assert!(content.starts_with(&half) && half.len() > length / 3, "{} of {length} bytes", half.len());
-            }
-        }
-    }
-
-    #[test]
-    fn damage_costs_little_of_what_comes_before_it() {
-        for length in [20_000, PIECE_BYTES - 1, 3 * PIECE_BYTES + 200_000] {
-            let content: Vec<u8> = (0..length).map(|index| (index % 251) as u8).collect();
-            let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-            gzip.write_all(&content).and_then(|()| gzip.flush()).unwrap();
-            // No block has the type 3.
-            let input = Input::from_bytes([gzip.get_ref(), &[0x07; 9][..]].concat()).unwrap();
-            assert!(content.starts_with(&input) && length - input.len() <= (length / 2).min(32 << 10), "{length}");
-        }
-    }
 }

@@ -10,6 +10,7 @@ mod error;
 pub mod firefox;
 mod folded;
 mod ftrace;
+mod inflate;
 mod input;
 mod module_paths;
 pub mod perf;

@@ -6,7 +6,7 @@ use std::io::Read;
 use flate2::bufread::ZlibDecoder;
 use proftrace_model::{Format, Recording};
 
-use crate::input::inflate;
+use crate::inflate::Stream;
 use crate::{Error, Input, ReadOptions, Result};
 
 /// How much progress text may come before `TRACE:`.
@@ -49,10 +49,6 @@ pub fn sniff_compressed(head: &[u8]) -> bool {
 }
 
 pub fn read_compressed(input: &Input, options: &ReadOptions) -> Result<Recording> {
-    let mut recording = options.new_trace(Format::AtraceZ);
     let stream = stream(input).ok_or(Error::Foreign(""))?;
-    let text = inflate(ZlibDecoder::new(&*stream), input.stored_size(), "zlib", &mut recording.problems)?;
-    super::add_text(&text, options, &mut recording);
-    drop(text);
-    super::finish(recording)
+    super::read_stream(Stream::new(ZlibDecoder::new(&*stream), input.stored_size(), "zlib"), Format::AtraceZ, options)
 }

@@ -4,6 +4,7 @@ use memchr::memmem;
 use proftrace_model::trace::clock_reading;
 use proftrace_model::{Clock, Format, Nanos, Pid, ProcessId, Recording};
 
+use super::{pieces, text};
 use crate::{Error, Input, ReadOptions, Result, chrome_json, decode_text};
 
 const BLOCK_START: &str = "<script class=\"trace-data\"";
@@ -38,7 +39,7 @@ pub fn read_html(input: &Input, options: &ReadOptions) -> Result<Recording> {
                     recording.problems.damage("damaged_blocks", 1, || format!("a JSON block was left out: {error}"));
                 }
             }
-            _ => super::text::add(block.as_bytes(), options, &mut recording, |piece| input.release(piece)),
+            _ => text::add(pieces::of_text(block.as_bytes()), options, &mut recording, |piece| input.release(piece)),
         }
     }
     if !recording.trace.slices.is_empty() || !recording.trace.counters.is_empty() {

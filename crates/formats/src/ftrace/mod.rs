@@ -7,6 +7,7 @@ mod function_graph;
 mod html;
 mod line;
 mod numbers;
+mod pieces;
 mod scheduler;
 mod text;
 
@@ -16,6 +17,7 @@ pub use atrace::{read_compressed, sniff_compressed};
 pub use html::{read_html, sniff_html};
 
 use crate::detect::HEAD_BYTES;
+use crate::inflate::Stream;
 use crate::{Error, Input, ReadOptions, Result, decode_text};
 
 /// How many lines of other output may come before the first event.
@@ -28,22 +30,38 @@ pub fn sniff_text(head: &str) -> bool {
     head.lines().take(SNIFFED_LINES).any(is_trace) || function_graph::sniff(head)
 }
 
+fn is_function_graph(text: &[u8]) -> bool {
+    function_graph::sniff(&decode_text(&text[..text.len().min(HEAD_BYTES)]))
+}
+
+/// Whether a text can be read in pieces as it is. Decoding would take one more pass over the whole file, which only a
+/// byte-order mark calls for.
+pub fn is_plain(text: &[u8]) -> bool {
+    encoding_rs::Encoding::for_bom(text).is_none() && !is_function_graph(text)
+}
+
 pub fn read_text(input: &Input, options: &ReadOptions) -> Result<Recording> {
     let mut recording = options.new_trace(Format::FtraceText);
-    if function_graph::sniff(&decode_text(&input[..input.len().min(HEAD_BYTES)])) {
+    if is_plain(input) {
+        text::add(pieces::of_text(input), options, &mut recording, |piece| input.release(piece));
+    } else if is_function_graph(input) {
         return function_graph::read(&decode_text(input), recording);
+    } else {
+        add_text(decode_text(input).as_bytes(), options, &mut recording);
     }
-    // Decoding would take one more pass over the whole file, which only a byte-order mark calls for.
-    match encoding_rs::Encoding::for_bom(input) {
-        Some(_) => add_text(decode_text(input).as_bytes(), options, &mut recording),
-        None => text::add(input, options, &mut recording, |piece| input.release(piece)),
-    }
+    finish(recording)
+}
+
+pub fn read_stream(mut stream: Stream<'_>, format: Format, options: &ReadOptions) -> Result<Recording> {
+    let mut recording = options.new_trace(format);
+    text::add(pieces::of_stream(&mut stream), options, &mut recording, |_| {});
+    stream.finish(&mut recording.problems)?;
     finish(recording)
 }
 
 /// Adds the kernel events of a text to a recording whose trace is not finished yet.
 pub(crate) fn add_text(text: &[u8], options: &ReadOptions, recording: &mut Recording) {
-    text::add(text, options, recording, |_| {});
+    text::add(pieces::of_text(text), options, recording, |_| {});
 }
 
 fn finish(mut recording: Recording) -> Result<Recording> {

@@ -7,59 +7,56 @@ use rustc_hash::FxHashMap;
 use super::body::Fields;
 use super::dialects::{self, Dialect};
 use super::line::{self, Line};
+use super::pieces::{MAX_CONTINUATION_LINES, lines};
 use crate::ReadOptions;
 use crate::recent::Recent;
 use crate::tracepoint::{Loss, Part, read_parts};
 
 pub const UNREADABLE_LINES: &str = "unreadable_lines";
 
-const LEAST_PIECE_BYTES: usize = 128 << 10;
-const MOST_PIECE_BYTES: usize = 1 << 20;
-/// A small file is cut into this many pieces, so that the cores finish together.
-const LEAST_PIECES: usize = 8;
-/// The most lines that one stack or message takes.
-const MAX_CONTINUATION_LINES: usize = 256;
-
-fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.split_inclusive(|&byte| byte == b'\n')
-}
-
-/// Adds a text's events to the recording, calling `done` with each piece that has been read.
-pub fn add(text: &[u8], options: &ReadOptions, recording: &mut Recording, done: impl Fn(&[u8]) + Sync) {
-    let header = lines(text).take_while(|line| line::parse(line).is_none());
-    let overwritten = header.filter_map(|line| read_header(&String::from_utf8_lossy(line), recording)).last();
-    let mut rest = text;
-    let piece_bytes = (text.len() / LEAST_PIECES).clamp(LEAST_PIECE_BYTES, MOST_PIECE_BYTES);
-    // Cutting maps the pages around each cut, which may be all of them, so it keeps just ahead of the reading.
-    let pieces = std::iter::from_fn(|| {
-        // A piece starts with an event, so that the lines of a stack stay together.
-        let least = rest.len().min(piece_bytes);
-        let mut later = lines(&rest[least..]).enumerate().take(MAX_CONTINUATION_LINES);
-        let tail = later.by_ref().take_while(|(index, line)| *index == 0 || line::parse(line).is_none());
-        let piece;
-        (piece, rest) = rest.split_at(least + tail.map(|(_, line)| line.len()).sum::<usize>());
-        Some(piece).filter(|piece| !piece.is_empty())
-    });
-    read_parts(recording, pieces, |piece| {
-        let part = Reader::default().read(piece, options);
-        done(piece);
+/// Adds the events of a text's pieces to the recording, calling `done` with each piece that has been read.
+pub fn add(
+    pieces: impl Iterator<Item: AsRef<[u8]> + Send> + Send,
+    options: &ReadOptions,
+    recording: &mut Recording,
+    done: impl Fn(&[u8]) + Sync,
+) {
+    let mut header = Header::default();
+    read_parts(recording, pieces.inspect(|piece| header.read(piece.as_ref())), |piece| {
+        let part = Reader::default().read(piece.as_ref(), options);
+        done(piece.as_ref());
         part
     });
-    recording.problems.warn("overwritten_events", overwritten.unwrap_or(0), || {
+    recording.trace.cpu_count = header.cpu_count.unwrap_or(recording.trace.cpu_count);
+    recording.problems.warn("overwritten_events", header.overwritten.unwrap_or(0), || {
         "the kernel's buffer filled up and its oldest events were overwritten; record with a larger one".to_owned()
     });
 }
 
-/// Takes the CPU count from a header line, and returns how many events it says were overwritten.
-fn read_header(line: &str, recording: &mut Recording) -> Option<u64> {
-    fn number_after<Number: std::str::FromStr>(text: &str, label: &str) -> Option<Number> {
-        text.split_once(label)?.1.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok()
+/// What the lines before the first event say.
+#[derive(Default)]
+struct Header {
+    cpu_count: Option<u32>,
+    overwritten: Option<u64>,
+    has_ended: bool,
+}
+
+impl Header {
+    fn read(&mut self, piece: &[u8]) {
+        fn number_after<Number: std::str::FromStr>(text: &str, label: &str) -> Option<Number> {
+            text.split_once(label)?.1.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok()
+        }
+        for line in lines(piece) {
+            self.has_ended = self.has_ended || line::parse(line).is_some();
+            if self.has_ended {
+                return;
+            }
+            let line = String::from_utf8_lossy(line);
+            self.cpu_count = number_after(&line, "#P:").or_else(|| number_after(&line, "cpus=")).or(self.cpu_count);
+            let difference = |(_, counts)| number_after::<u64>(counts, "/")?.checked_sub(number_after(counts, " ")?);
+            self.overwritten = line.split_once("entries-written:").and_then(difference).or(self.overwritten);
+        }
     }
-    if let Some(cpus) = number_after(line, "#P:").or_else(|| number_after(line, "cpus=")) {
-        recording.trace.cpu_count = cpus;
-    }
-    let counts = line.split_once("entries-written:")?.1;
-    number_after::<u64>(counts, "/")?.checked_sub(number_after(counts, " ")?)
 }
 
 #[derive(Default)]

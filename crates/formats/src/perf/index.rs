@@ -10,7 +10,7 @@ use super::file::PerfFile;
 use super::records::{self, Record};
 use super::sample::{SampleRecord, Words};
 use super::sideband::{Sideband, Truncated};
-use crate::input::inflation_limit;
+use crate::inflate::inflation_limit;
 use crate::{Error, Result};
 
 /// Fixed, so that results do not depend on the number of threads.

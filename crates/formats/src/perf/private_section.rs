@@ -5,7 +5,7 @@ use std::io;
 use proftrace_model::Problems;
 
 use crate::bytes::Cursor;
-use crate::input::{inflate, inflation_limit};
+use crate::inflate::{inflate, inflation_limit};
 use crate::{Error, Result};
 
 const VERSION: u32 = 1;

@@ -7,7 +7,7 @@ use proftrace_model::Problems;
 use rayon::prelude::*;
 
 use super::schema::{packet, sequence_flag, trace};
-use crate::input::inflation_limit;
+use crate::inflate::inflation_limit;
 use crate::protobuf::{Fields, Value, Writer, read_varint};
 use crate::{Error, Input, Result};
 

@@ -7,7 +7,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::compression::{Compression, group_chunks, take_block};
 use crate::bytes::{Cursor, Endian, until_nul};
-use crate::input::{Input, inflation_limit};
+use crate::inflate::inflation_limit;
+use crate::input::Input;
 use crate::tracepoint::{Preamble, TracingData};
 
 mod option {

@@ -57,9 +57,17 @@ fn compression_bombs_are_refused() {
         packed(&[b"PERFILE2".to_vec(), perf.pack(&header), preamble, vec![0; 80]].concat())
     };
 
+    let streamed = |line: &[u8]| {
+        let head = format!("# tracer: nop\n{}", "#\n".repeat(MIB / 4));
+        [packed(head.as_bytes()), packed(&line.repeat(MIB / line.len())).repeat(4096)].concat()
+    };
+    let event = format!("a-1 [000] 1.0: tracing_mark_write: {}\n", "x".repeat(4000));
+
     // A wrapper must not raise the limit for the layer inside it.
     let cases = [
         ("zstd", zstd_bomb(4096)),
+        ("streamed events", streamed(event.as_bytes())),
+        ("a streamed line", streamed(b"\xff")),
         ("many wrappers", (0..8).fold(samples::FOLDED.into(), |inner: Vec<u8>, _| packed(&inner))),
         ("wrapped zstd", packed(&zstd_bomb(200_000))),
         ("wrapped Perfetto", packed(&trace.bytes)),

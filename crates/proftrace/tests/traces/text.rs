@@ -70,6 +70,37 @@ fn fields_are_typed_in_every_spelling() {
 }
 
 #[test]
+fn compressed_text_is_read_in_pieces_as_the_plain_text_is() {
+    let stack =
+        |time| line("a-1", 0, time, &format!("<stack trace>{}", "\n => a_function".repeat(time as usize % 200)));
+    let stacks: String = (1000..2500).map(stack).collect();
+    let header = format!("# tracer: nop\n{}# entries-in-buffer/entries-written: 5/12 #P:3\n", "#\n".repeat(400_000));
+    let text = [header, stacks, mark("a-1", 3000, &"x".repeat(1 << 20)), story()].concat();
+    let packed = zstd::encode_all(text.as_bytes(), 1).unwrap();
+    assert_eq!(Input::from_bytes(packed.clone()).unwrap().len(), packed.len(), "it is never inflated as a whole");
+    let expected = events(&read(text.clone()));
+    assert_eq!(expected.iter().map(|event| event.matches("a_function").count()).sum::<usize>(), 144_250);
+    for file in [text.clone().into(), packed, zlib(&text)] {
+        let recording = read(file);
+        assert!(events(&recording) == expected);
+        assert_eq!(recording.trace.cpu_count, 3);
+        assert_eq!(["overwritten_events", "unreadable_lines"].map(|kind| recording.problems.count(kind)), [7, 0]);
+    }
+}
+
+#[test]
+fn compressed_text_may_be_cut_or_in_any_form() {
+    let packed = |text: &[u8]| zstd::encode_all(text, 1).unwrap();
+    let (text, expected) = (story(), events(&read(story())));
+    let wide: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(events(&read(packed(&wide))), expected);
+    let cut = read([packed(text.as_bytes()), packed(text.as_bytes())[..40].to_vec()].concat());
+    assert_eq!((events(&cut), cut.problems.count("damaged_compression")), (expected, 1));
+    let calls = read(packed(b"# tracer: function_graph\n 0)   4.000 us    |  open();\n"));
+    assert_eq!(calls.profile.events.len(), 1);
+}
+
+#[test]
 fn every_container_gives_the_same_trace() {
     let text = format!("# tracer: nop\n{}", story());
     let through_terminal =

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::printer::{Printer, put};
 use super::{Streams, initial_state, parse_sample};
-use crate::input::inflation_limit;
+use crate::inflate::inflation_limit;
 use crate::perf::abi::{context, record};
 use crate::perf::decode::Context;
 use crate::perf::features;
