@@ -8,7 +8,6 @@ use proftrace_formats::{Input, perfetto, pprof};
 use proftrace_model::{Format, Pid, Problems, ProcessId, Recording, Samples};
 
 use super::Naming;
-use crate::PendingOutput;
 use crate::device::{Error, Result};
 
 /// The name of the file as it came from the device.
@@ -110,12 +109,28 @@ fn write_profiles(folder: &Path, mut recording: Recording) -> Result<Vec<Process
 }
 
 fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let save = || {
-        let output = PendingOutput::create(path)?;
-        let mut out = BufWriter::new(output.file());
+    let saved = proftrace_draft::replace(path, |file| {
+        #[cfg(unix)]
+        file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+        let mut out = BufWriter::new(file);
         write(&mut out)?;
-        out.into_inner()?;
-        output.commit().map(drop)
-    };
-    save().map_err(Error::io(format!("write {}", path.display())))
+        out.flush()
+    });
+    saved.map_err(Error::io(format!("write {}", path.display())))
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn a_file_has_no_name_until_it_is_whole_and_is_then_private() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("symbols");
+        save(&path, |out| write!(out, "{} files", folder.path().read_dir()?.count())).unwrap();
+        assert_eq!(std::fs::read_to_string(&path).unwrap(), "0 files");
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    }
 }
