@@ -15,6 +15,6 @@ pub mod waits;
 
 pub use audit::audit;
 pub use breakdown::{Breakdown, Row, SourceLine};
-pub use call_tree::{CallTree, Children, Direction, Node, NodeId};
+pub use call_tree::{CallTree, ChildIndex, Children, Direction, Node, NodeId};
 pub use measure::{Cost, Measure, MeasureError, StackCosts, Weight};
 pub use neighbours::{Neighbours, find_functions};

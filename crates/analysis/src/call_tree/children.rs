@@ -1,5 +1,6 @@
 //! The children of a tree's nodes: found by name while it grows, and listed once it is complete.
 
+use std::hash::Hash;
 use std::ops::Index;
 
 use proftrace_model::{Id, StringId};
@@ -9,22 +10,22 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::NodeId;
 
 #[derive(Default)]
-pub struct ChildIndex {
+pub struct ChildIndex<Name = StringId> {
     /// Most nodes have one child, which is found here without hashing. The root stands for none.
-    first: Vec<(StringId, NodeId)>,
-    others: FxHashMap<(NodeId, StringId), NodeId>,
+    first: Vec<(Name, NodeId)>,
+    others: FxHashMap<(NodeId, Name), NodeId>,
 }
 
-impl ChildIndex {
+impl<Name: Copy + Default + Eq + Hash> ChildIndex<Name> {
     /// `forks` is how many of the nodes will have an older sibling.
     pub fn with_capacity(nodes: usize, forks: usize) -> Self {
         Self { first: Vec::with_capacity(nodes), others: FxHashMap::with_capacity_and_hasher(forks, FxBuildHasher) }
     }
 
     #[inline(always)]
-    pub fn find_or_add(&mut self, parent: NodeId, name: StringId, add: impl FnOnce() -> NodeId) -> NodeId {
+    pub fn find_or_add(&mut self, parent: NodeId, name: Name, add: impl FnOnce() -> NodeId) -> NodeId {
         if self.first.len() <= parent.index() {
-            self.first.resize(parent.index() + 1, (StringId::EMPTY, NodeId::ROOT));
+            self.first.resize(parent.index() + 1, (Name::default(), NodeId::ROOT));
         }
         match &mut self.first[parent.index()] {
             first @ &mut (_, NodeId::ROOT) => {

@@ -8,8 +8,7 @@ use proftrace_model::{FunctionId, Profile, Recording, StackId, Table, ThreadId, 
 use rustc_hash::FxHashMap;
 
 use self::builder::Builder;
-pub(crate) use self::children::ChildIndex;
-pub use self::children::Children;
+pub use self::children::{ChildIndex, Children};
 use self::parts::Placed;
 pub(crate) use self::parts::{build_parts, under_root};
 use crate::{Cost, Measure, StackCosts};

@@ -1,15 +1,15 @@
 use std::sync::Arc;
 
+use proftrace_analysis::{ChildIndex, NodeId};
 use proftrace_model::trace::Value;
 use proftrace_model::{
     Frame, FunctionId, Id, Label, LabelSetId, LabelValue, Module, ModuleId, Sample, Samples, StackId,
 };
-use rustc_hash::FxHashMap;
 
 use super::known_cpu;
 use super::tasks::task_columns;
 use crate::column::{Column, Part, Table, column, text};
-use crate::source::Source;
+use crate::source::{Key, Source};
 use crate::values::values;
 
 /// A part's index is its event.
@@ -134,30 +134,34 @@ pub fn sample_label(name: &str, _: &[Arc<Source>]) -> Table {
 }
 
 struct Callsite {
-    parent: Option<u32>,
+    parent: NodeId,
     function: FunctionId,
     depth: u32,
 }
 
-/// The tree of calls that all stacks make.
+/// The tree of calls that all stacks make, without its root.
 pub struct Callsites {
-    nodes: Vec<Callsite>,
-    of_stack: Vec<Option<u32>>,
+    rows: Vec<Callsite>,
+    of_stack: Vec<NodeId>,
+}
+
+fn callsite_key(part: &Part, node: NodeId) -> Option<Key> {
+    Some(part.key(node.index().checked_sub(1)?))
 }
 
 fn callsites(source: &Source) -> &Callsites {
     source.callsites.get_or_init(|| {
-        let (mut nodes, mut children) = (Vec::new(), FxHashMap::default());
-        let mut leaf = |stack| {
-            (0..).zip(frames(source, stack).rev()).fold(None, |parent, (depth, (Frame { function, .. }, _))| {
-                Some(*children.entry((parent, function)).or_insert_with(|| {
-                    nodes.push(Callsite { parent, function, depth });
-                    nodes.len() as u32 - 1
-                }))
+        let (mut rows, mut children) = (Vec::new(), ChildIndex::default());
+        let leaf = |stack| {
+            (0..).zip(frames(source, stack).rev()).fold(NodeId::ROOT, |parent, (depth, (Frame { function, .. }, _))| {
+                children.find_or_add(parent, function, || {
+                    rows.push(Callsite { parent, function, depth });
+                    NodeId::from_index(rows.len())
+                })
             })
         };
-        let of_stack = source.profile.stacks.ids().map(&mut leaf).collect();
-        Callsites { nodes, of_stack }
+        let of_stack = source.profile.stacks.ids().map(leaf).collect();
+        Callsites { rows, of_stack }
     })
 }
 
@@ -166,7 +170,7 @@ pub fn perf_sample(name: &str, _: &[Arc<Source>]) -> Table {
     columns.extend([
         column("utid", "Its thread", |p, row| p.utid(samples(p).thread[row])),
         column("callsite_id", "Its innermost call", |p, row| {
-            Some(p.key(callsites(p).of_stack[samples(p).stack[row].index()]? as usize))
+            callsite_key(p, callsites(p).of_stack[samples(p).stack[row].index()])
         }),
     ]);
     let lengths = |source: &Source| {
@@ -183,11 +187,11 @@ pub fn perf_sample(name: &str, _: &[Arc<Source>]) -> Table {
 pub fn callsite(name: &str, _: &[Arc<Source>]) -> Table {
     let columns = vec![
         column("id", "Its key", Part::id),
-        column("depth", "0 for an outermost call", |p, row| i64::from(callsites(p).nodes[row].depth)),
-        column("parent_id", "Its caller", |p, row| Some(p.key(callsites(p).nodes[row].parent? as usize))),
-        column("frame_id", "Its function", |p, row| p.key(callsites(p).nodes[row].function.index())),
+        column("depth", "0 for an outermost call", |p, row| i64::from(callsites(p).rows[row].depth)),
+        column("parent_id", "Its caller", |p, row| callsite_key(p, callsites(p).rows[row].parent)),
+        column("frame_id", "Its function", |p, row| p.key(callsites(p).rows[row].function.index())),
     ];
-    Table::new(name, "The tree of calls that all stacks make.", |source| callsites(source).nodes.len(), columns)
+    Table::new(name, "The tree of calls that all stacks make.", |source| callsites(source).rows.len(), columns)
 }
 
 pub fn frame(name: &str, _: &[Arc<Source>]) -> Table {
