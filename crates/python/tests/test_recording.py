@@ -95,6 +95,14 @@ def test_parquet_reads_back(recording, trace_path, tmp_path):
     assert polars.read_parquet(tmp_path / "my_event.parquet")["big"].to_list() == [2**53 + 1]
 
 
+def test_parquet_keeps_the_order_of_rows_across_row_groups(tmp_path):
+    stacks = "".join(f"root{stack};{'f;' * 998}leaf 1\n" for stack in range(1100))
+    subprocess.run([*COMMAND, "export", "-", "--to", "parquet", "-o", tmp_path], input=stacks.encode(), check=True)
+    frames = pyarrow.parquet.ParquetFile(tmp_path / "stack_frame.parquet")
+    assert frames.num_row_groups == 2
+    assert frames.read(["depth"])["depth"].to_pylist() == list(range(1000)) * 1100
+
+
 def test_the_prompt_survives_errors_and_ctrl_c_and_keeps_a_history(trace_path, tmp_path):
     def converse(*turns):
         process, terminal = pty.fork()

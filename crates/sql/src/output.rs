@@ -2,10 +2,12 @@
 
 use std::io::{self, Write};
 
-use parquet::arrow::arrow_writer::{ArrowWriter, ArrowWriterOptions};
+use arrow::array::RecordBatch;
+use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowWriter, ArrowWriterOptions, compute_leaves};
 use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{DEFAULT_MAX_ROW_GROUP_ROW_COUNT, WriterProperties};
 use proftrace_report::printable;
+use rayon::prelude::*;
 
 use crate::{Cell, Result, Rows};
 
@@ -94,14 +96,39 @@ pub fn write_json(rows: Rows<'_>, out: &mut dyn Write) -> Result<()> {
     Ok(out.write_all(if is_empty { b"[]\n" } else { b"\n]\n" })?)
 }
 
+/// Encodes the columns in parallel, and holds one row group at a time.
 pub fn write_parquet(rows: Rows<'_>, out: &mut dyn Write) -> Result<()> {
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
     // Without Arrow's own schema, text reads back as the plain string type that every version knows.
     let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
-    let mut writer = ArrowWriter::try_new_with_options(Vec::new(), rows.schema(), options)?;
-    for batch in rows {
-        writer.write(&batch?)?;
-        out.write_all(&std::mem::take(writer.inner_mut()))?;
+    let (mut file, groups) =
+        ArrowWriter::try_new_with_options(Vec::new(), rows.schema(), options)?.into_serialized_writer()?;
+    let mut batches = rows.peekable();
+    while batches.peek().is_some() {
+        let (mut columns, mut length) = (groups.create_column_writers(file.flushed_row_groups().len())?, 0);
+        while length < DEFAULT_MAX_ROW_GROUP_ROW_COUNT
+            && let Some(batch) = batches.next().transpose()?
+        {
+            length += batch.num_rows();
+            let mut encoded = Ok(());
+            rayon::in_place_scope(|scope| {
+                scope.spawn(|_| encoded = encode_columns(&batch, &mut columns));
+                // The next batch is computed meanwhile.
+                batches.peek();
+            });
+            encoded?;
+        }
+        let mut group = file.next_row_group()?;
+        columns.into_iter().try_for_each(|column| column.close()?.append_to_row_group(&mut group))?;
+        group.close()?;
+        out.write_all(&std::mem::take(file.inner_mut()))?;
     }
-    Ok(out.write_all(&writer.into_inner()?)?)
+    Ok(out.write_all(&file.into_inner()?)?)
+}
+
+/// No table has nested columns, so each is one leaf.
+fn encode_columns(batch: &RecordBatch, columns: &mut [ArrowColumnWriter]) -> parquet::errors::Result<()> {
+    (columns, &batch.schema_ref().fields()[..], batch.columns()).into_par_iter().try_for_each(
+        |(column, field, values)| compute_leaves(field, values)?.iter().try_for_each(|leaf| column.write(leaf)),
+    )
 }
