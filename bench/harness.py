@@ -78,9 +78,8 @@ class Bench:
         ratios = [mine / theirs for mine, theirs in zip(ours, peer, strict=True)]
         error = 2 * statistics.stdev(ratios) / math.sqrt(len(ratios))
         mine, theirs = f"{statistics.mean(ours):.3f} s", f"under perf: {statistics.mean(peer):.3f} s"
-        self.judge(
-            f"{work}, {len(ratios)} pairs, ± {error:.2f}x; {note}", mine, theirs, statistics.mean(ratios), most=1
-        )
+        ratio = statistics.mean(ratios)
+        self.judge(f"{work}, {len(ratios)} pairs, {ratio:.3f}x ± {error:.3f}; {note}", mine, theirs, ratio, most=1)
 
     def race(self, work: str, ours: Command, peer_name: str, peer: Command, least: float) -> list[Timing]:
         """Time proftrace with the given arguments beside a peer, and judge how many times as fast it is."""

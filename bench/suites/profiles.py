@@ -85,7 +85,7 @@ def recording(bench: Bench, folder: Path) -> None:
     fast = ["-F", "10000", "--call-graph", "dwarf,8192"]
     under_ours, under_perf, lost = [], [], 0
     # The machine drifts within seconds, so many short pairs tell more than a few long ones.
-    for _ in range(10 * bench.runs):
+    for _ in range(30 * bench.runs):
         under_ours.append(float(run([bench.proftrace, "record", "-q", *fast, "-o", ours, *python_work(10)])))
         under_perf.append(float(run([*PERF_RECORD, *fast, "-o", theirs, *python_work(10)])))
         lost += info(bench, ours)[1]
