@@ -28,8 +28,11 @@ pub fn of_stream(stream: &mut Stream<'_>) -> impl Iterator<Item = Vec<u8>> {
     let mut rest = Vec::new();
     std::iter::from_fn(move || {
         let mut piece = std::mem::take(&mut rest);
-        while rest.is_empty() && !stream.has_ended() {
+        while rest.is_empty() {
             stream.append_to(&mut piece, STREAMED_PIECE_BYTES);
+            if stream.has_ended() {
+                break;
+            }
             rest = piece.split_off(first_length(&piece, piece.len().saturating_sub(CUT_RANGE_BYTES)));
         }
         Some(piece).filter(|piece| !piece.is_empty() && !stream.is_past_limit())
@@ -39,7 +42,7 @@ pub fn of_stream(stream: &mut Stream<'_>) -> impl Iterator<Item = Vec<u8>> {
 /// The next piece starts with an event, so that the lines of a stack stay together.
 fn first_length(text: &[u8], least: usize) -> usize {
     let least = least.min(text.len());
-    let later = lines(&text[least..]).enumerate().take(MAX_CONTINUATION_LINES);
+    let later = lines(&text[least..]).enumerate().take(1 + MAX_CONTINUATION_LINES);
     let tail = later.take_while(|(index, line)| *index == 0 || line::parse(line).is_none());
     least + tail.map(|(_, line)| line.len()).sum::<usize>()
 }

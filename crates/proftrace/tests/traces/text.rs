@@ -89,6 +89,16 @@ fn compressed_text_is_read_in_pieces_as_the_plain_text_is() {
 }
 
 #[test]
+fn the_deepest_stack_stays_whole_where_a_piece_ends_in_its_first_line() {
+    const PIECE_BYTES: usize = 128 << 10;
+    let stack = line("a-1", 0, 1000, &format!("<stack trace>{}", "\n => a_function".repeat(256)));
+    let text = ["# tracer: nop\n".into(), "#\n".repeat(PIECE_BYTES / 2 - 12), stack, story()].concat();
+    for file in [zlib(&text), text.into()] {
+        assert_eq!(events(&read(file))[0].matches("a_function").count(), 256);
+    }
+}
+
+#[test]
 fn compressed_text_may_be_cut_or_in_any_form() {
     let packed = |text: &[u8]| zstd::encode_all(text, 1).unwrap();
     let (text, expected) = (story(), events(&read(story())));
