@@ -174,6 +174,14 @@ fn go_stacks_cross_to_the_system_stack_unless_a_high_rate_meets_an_unnamed_progr
     assert_eq!(shares("10000", &unnamed), (0.0, 1.0));
 }
 
+#[test]
+#[ignore = "needs a static C library"]
+fn a_static_program_keeps_the_walk_along_frame_pointers() {
+    let scratch = Scratch::new();
+    let leaves_it_out = |flag| proftrace_symbols::starts_threads_in_libc(&scratch.compile("deep.c", "deep", &[flag]));
+    assert_eq!(["-pie", "-no-pie", "-static", "-static-pie"].map(leaves_it_out), [true, true, false, false]);
+}
+
 /// How many samples of an ARM recording have the whole chain of its program.
 fn arm_chains(scratch: &Scratch, recording: &str, sympath: &str) -> i64 {
     let folded = scratch.folded(recording, &["--sympath", sympath, "--weight", "samples"]);

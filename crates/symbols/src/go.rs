@@ -3,7 +3,6 @@
 //! It survives stripping, and gives names, lines, inlined calls and frame sizes with nothing to unpack.
 
 use std::ops::Range;
-use std::path::Path;
 
 use crate::elf::{Image, string_at, u32_at, word_at};
 
@@ -90,11 +89,6 @@ impl GoTable {
             function_data: self.function_data.and_then(|base| image.bytes_from(base)).unwrap_or_default(),
         })
     }
-}
-
-/// Whether a file is an ELF program that Go did not build. Any other, such as a script, may run Go.
-pub fn is_program_without_go(path: &Path) -> bool {
-    Image::open(path).is_ok_and(|image| table_address(&image).is_none())
 }
 
 fn table_address(image: &Image) -> Option<u64> {

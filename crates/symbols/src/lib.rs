@@ -18,8 +18,7 @@ mod unwind;
 
 pub use address_space::{AddressSpace, Mapping, Region};
 pub use binaries::Binaries;
-pub use elf::{ElfDescription, ElfHeader, ElfSymbol, Image, Section, Segment, describe_elf};
-pub use go::is_program_without_go;
+pub use elf::{ElfDescription, ElfHeader, ElfSymbol, Image, Section, Segment, describe_elf, starts_threads_in_libc};
 pub use host::running_kernel_build_id;
 pub use names::{Extent, SymbolTable, demangle};
 pub use search::SearchOptions;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use proftrace_formats::perf::Attr;
 use proftrace_formats::perf::abi::{flag, read_format, sample};
 use proftrace_model::{NANOS_PER_SECOND, Problems};
-use proftrace_symbols::{Unwinder, is_program_without_go};
+use proftrace_symbols::{Unwinder, starts_threads_in_libc};
 
 use super::error::{Error, Result};
 use super::events::{Event, WAKING_TRACEPOINT};
@@ -133,8 +133,7 @@ impl<'a> Plan<'a> {
             attr.sample_type |= sample::REGS_USER | sample::STACK_USER;
             attr.sample_regs_user = Unwinder::register_mask(arch);
             attr.sample_stack_user = stack_bytes.unwrap_or_else(|| self.affordable_stack_bytes(event));
-            // Beside a copy, only Go's stacks need the walk.
-            if self.hertz(event) > Some(CHEAP_WALK_HERTZ) && !may_run_go(self.settings) {
+            if self.hertz(event) > Some(CHEAP_WALK_HERTZ) && !may_join_by_walk(self.settings) {
                 attr.flags |= flag::EXCLUDE_CALLCHAIN_USER;
             }
         }
@@ -158,8 +157,9 @@ impl<'a> Plan<'a> {
     }
 }
 
-/// Judges by the programs that the user named. Any word of a command may be one, as after `taskset` or `env`.
-fn may_run_go(settings: &Settings) -> bool {
+/// The walk completes a cut stack only if it stays in one module up to the thread's entry, as in Go and in static
+/// programs. This judges by the programs that the user named, which any word of a command may be, as after `taskset`.
+fn may_join_by_walk(settings: &Settings) -> bool {
     let programs: Vec<PathBuf> = match &settings.target {
         Target::Command => settings.command.iter().filter_map(|word| which::which(word).ok()).collect(),
         Target::Running { processes, threads } => {
@@ -167,7 +167,7 @@ fn may_run_go(settings: &Settings) -> bool {
         }
         Target::Everything => return true,
     };
-    !programs.iter().all(|program| is_program_without_go(program))
+    !programs.iter().all(|program| starts_threads_in_libc(program))
 }
 
 /// The attribute as the file states it: stacks are unwound by then, and loss is reported in records.

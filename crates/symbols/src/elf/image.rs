@@ -169,3 +169,11 @@ impl Image {
         Some(Self::from_bytes(compression::unpack_file(self.stored(self.layout.section(".gnu_debugdata")?))?))
     }
 }
+
+/// Whether a file is a dynamically linked program that Go did not build.
+pub fn starts_threads_in_libc(program: &Path) -> bool {
+    Image::open(program).is_ok_and(|Image { layout, .. }| {
+        layout.segment(object::elf::PT_INTERP).is_some()
+            && [".gopclntab", ".go.buildinfo"].iter().all(|name| layout.section(name).is_none())
+    })
+}

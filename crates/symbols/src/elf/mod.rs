@@ -10,7 +10,7 @@ pub(crate) mod symbols;
 pub(crate) use compression::LARGEST_UNPACKED_FILE;
 pub use describe::{ElfDescription, ElfSymbol, describe_elf};
 pub(crate) use image::Bytes;
-pub use image::Image;
+pub use image::{Image, starts_threads_in_libc};
 pub(crate) use layout::build_id_in_notes;
 pub use layout::{ElfHeader, Section, Segment};
 
