@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 
 use hashbrown::HashTable;
-use proftrace_model::{Format, Id, LabelSetId, Profile, Recording, StackId, Table, ThreadId};
+use proftrace_model::{Format, Id, LabelSetId, Profile, Recording, StackId, Stacks, Table, ThreadId};
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -24,7 +24,7 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub fn new(recording: &Recording) -> Self {
+    pub fn new(recording: &Recording, used: &[StackId]) -> Self {
         let events = &recording.profile.events;
         let mut columns = Vec::new();
         let mut places = Vec::new();
@@ -39,7 +39,7 @@ impl Rows {
             columns.push((event.name.clone(), event.unit.name().to_owned()));
         }
 
-        let first_equal = first_equal_stacks(&recording.profile);
+        let first_equal = first_equal_stacks(&recording.profile.stacks, used);
         let (mut rows, mut values) = (Vec::new(), Vec::<i64>::new());
         // Most stacks occur in one row, which is then found without hashing.
         let mut first_row: Table<StackId, u32> = vec![u32::MAX; first_equal.len()].into();
@@ -75,20 +75,29 @@ impl Rows {
     }
 }
 
-/// For each stack that a sample uses, the first such stack with the same locations.
-fn first_equal_stacks(profile: &Profile) -> Table<StackId, StackId> {
-    let stacks = &profile.stacks;
-    let mut is_used = vec![false; stacks.len()];
+pub fn used_stacks(profile: &Profile) -> Vec<StackId> {
+    let mut is_used = vec![false; profile.stacks.len()];
     profile.events.iter().flat_map(|event| &event.samples.stack).for_each(|stack| is_used[stack.index()] = true);
-    let used: Vec<StackId> = stacks.ids().filter(|stack| is_used[stack.index()]).collect();
-    let hashes: Vec<u64> = used.par_iter().map(|&stack| FxBuildHasher.hash_one(&stacks[stack])).collect();
+    profile.stacks.ids().filter(|stack| is_used[stack.index()]).collect()
+}
 
+/// For each used stack, the first one with the same locations.
+fn first_equal_stacks(stacks: &Stacks, used: &[StackId]) -> Table<StackId, StackId> {
+    /// Equal stacks have one hash, so each share of the hashes is searched on its own.
+    const SHARES: u64 = 8;
+    let hash_of = |&stack: &StackId| FxBuildHasher.hash_one(&stacks[stack]);
+    let hashes: Vec<u64> = used.par_iter().map(hash_of).collect();
+    let repeats_in = |share| {
+        let mut seen = HashTable::with_capacity(used.len() / SHARES as usize);
+        // The table goes by the lowest and the highest bits.
+        let own = used.iter().zip(&hashes).filter(|&(_, hash)| (hash >> 32) % SHARES == share);
+        let with_first = own.map(|(&stack, &hash)| {
+            (stack, *seen.entry(hash, |&other| stacks[other] == stacks[stack], hash_of).or_insert(stack).get())
+        });
+        with_first.filter(|(stack, first)| stack != first).collect()
+    };
+    let repeats: Vec<Vec<_>> = (0..SHARES).into_par_iter().map(repeats_in).collect();
     let mut first_equal: Table<StackId, StackId> = stacks.ids().collect();
-    let mut seen = HashTable::with_capacity(used.len());
-    for (&stack, hash) in used.iter().zip(hashes) {
-        let same = |&other: &StackId| stacks[other] == stacks[stack];
-        let entry = seen.entry(hash, same, |&other| FxBuildHasher.hash_one(&stacks[other]));
-        first_equal[stack] = *entry.or_insert(stack).get();
-    }
+    repeats.into_iter().flatten().for_each(|(stack, first)| first_equal[stack] = first);
     first_equal
 }

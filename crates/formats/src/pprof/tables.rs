@@ -1,9 +1,10 @@
-//! Writes the mappings, locations and functions that a profile's rows use.
+//! Writes the mappings, locations and functions that a profile's stacks use.
 
-use proftrace_model::{Id, LocationId, Module, ModuleId, ModuleKind, Placement, Profile, Recording, Strings, Table};
+use proftrace_model::{
+    Id, LocationId, Module, ModuleId, ModuleKind, Placement, Profile, Recording, StackId, Strings, Table,
+};
 use rustc_hash::FxHashMap;
 
-use super::rows::Row;
 use super::schema::{function, line, location, mapping, profile};
 use crate::protobuf::Writer;
 
@@ -35,11 +36,11 @@ struct Mapping {
 }
 
 /// Writes the three tables, and returns the id in the file of each used location.
-pub fn write(recording: &Recording, rows: &[Row], texts: &mut Texts, out: &mut Writer) -> Table<LocationId, u32> {
+pub fn write(recording: &Recording, stacks: &[StackId], texts: &mut Texts, out: &mut Writer) -> Table<LocationId, u32> {
     let Recording { profile: model, strings, .. } = recording;
     let mut ids: Table<LocationId, u32> = vec![0; model.locations.len()].into();
     let mut used = Vec::new();
-    for &location in rows.iter().flat_map(|row| &model.stacks[row.stack]) {
+    for &location in stacks.iter().flat_map(|&stack| &model.stacks[stack]) {
         if ids[location] == 0 {
             used.push(location);
             ids[location] = used.len() as u32;

@@ -9,7 +9,7 @@ use proftrace_model::{
 };
 use rayon::prelude::*;
 
-use super::rows::Rows;
+use super::rows::{Rows, used_stacks};
 use super::schema::{PID_KEYS, PROCESS_NAME_KEYS, THREAD_NAME_KEYS, TID_KEYS, label, profile, sample, value_type};
 use super::tables::{self, Texts};
 use super::{gzip, read};
@@ -47,10 +47,12 @@ impl<'a> Encoder<'a> {
         if recording.profile.events.len() > MAX_EVENTS {
             return Err(io::Error::other(format!("it has more than {MAX_EVENTS} events; export one with --event")));
         }
-        let rows = Rows::new(recording);
-        let (mut texts, mut out) = (Texts::default(), Writer::default());
+        let stacks = used_stacks(&recording.profile);
+        let (mut texts, mut out, mut names) = (Texts::default(), Writer::default(), Writer::default());
+        let (rows, location_ids) =
+            rayon::join(|| Rows::new(recording, &stacks), || tables::write(recording, &stacks, &mut texts, &mut names));
         write_header(recording, shown, &rows, &mut texts, &mut out);
-        let location_ids = tables::write(recording, &rows.rows, &mut texts, &mut out);
+        out.bytes.append(&mut names.bytes);
 
         let mut thread_labels: Table<ThreadId, _> = vec![None; recording.tasks.threads.len()].into();
         let mut own_labels: Table<LabelSetId, _> = vec![None; recording.profile.label_sets.len()].into();
