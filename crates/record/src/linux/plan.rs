@@ -133,7 +133,8 @@ impl<'a> Plan<'a> {
             attr.sample_type |= sample::REGS_USER | sample::STACK_USER;
             attr.sample_regs_user = Unwinder::register_mask(arch);
             attr.sample_stack_user = stack_bytes.unwrap_or_else(|| self.affordable_stack_bytes(event));
-            if self.hertz(event) > Some(CHEAP_WALK_HERTZ) && !may_join_by_walk(self.settings) {
+            let is_frequent = event.tracepoint.is_some() || self.hertz(event) > Some(CHEAP_WALK_HERTZ);
+            if is_frequent && !may_join_by_walk(self.settings) {
                 attr.flags |= flag::EXCLUDE_CALLCHAIN_USER;
             }
         }
