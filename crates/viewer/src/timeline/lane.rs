@@ -4,12 +4,14 @@ use std::ops::Range;
 
 use proftrace_model::Nanos;
 
+use super::ascending::Ascending;
+
 /// Spans in the order of time, none overlapping another. Times count from the start of the recording.
 #[derive(Debug, Default)]
 pub struct Lane {
-    starts: Vec<Nanos>,
+    starts: Ascending,
     /// The summed durations up to and including each span.
-    sums: Vec<Nanos>,
+    sums: Ascending,
     /// The row of each span in the table that it came from.
     pub rows: Vec<u32>,
 }
@@ -43,7 +45,11 @@ pub struct Clump {
 
 impl Lane {
     pub fn with_capacity(spans: usize) -> Self {
-        Self { starts: Vec::with_capacity(spans), sums: Vec::with_capacity(spans), rows: Vec::with_capacity(spans) }
+        Self {
+            starts: Ascending::with_capacity(spans),
+            sums: Ascending::with_capacity(spans),
+            rows: Vec::with_capacity(spans),
+        }
     }
 
     /// A span that starts before the last one's end is cut to what follows it.
@@ -87,14 +93,9 @@ impl Lane {
         self.starts.partition_point(|&start| start <= time).checked_sub(1)
     }
 
-    /// The first span from `from` on that starts at or after the time. It is usually near, so the search widens from there.
+    /// The first span from `from` on that starts at or after the time.
     pub fn first_from(&self, from: usize, time: Nanos) -> usize {
-        let rest = &self.starts[from..];
-        let mut reach = 1;
-        while reach < rest.len() && rest[reach] < time {
-            reach *= 4;
-        }
-        from + rest[..reach.min(rest.len())].partition_point(|&start| start < time)
+        self.starts.first_from(from, time)
     }
 
     pub fn visit_clumps(&self, grid: Grid, mut visit: impl FnMut(Clump)) {
@@ -109,7 +110,7 @@ impl Lane {
                 end -= usize::from(!is_short(end - 1));
             }
             let (before, busy) = (self.sum_before(next), self.sums[end - 1] - self.sum_before(next));
-            let typical = next + self.sums[next..end].partition_point(|&sum| sum - before < busy - busy / 2);
+            let typical = self.sums.first_from(next, before + (busy - busy / 2));
             visit(Clump { times: self.starts[next]..self.times(end - 1).end, count: end - next, busy, typical });
             next = end;
         }

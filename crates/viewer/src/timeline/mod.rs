@@ -1,6 +1,7 @@
 //! Everything that has a time, as groups of rows. Times in questions and answers count from the recording's start.
 
 mod arrows;
+mod ascending;
 mod details;
 mod find;
 mod lane;
