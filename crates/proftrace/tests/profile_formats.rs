@@ -231,6 +231,20 @@ fn a_pprof_export_of_many_parts_reads_back_the_same() {
 }
 
 #[test]
+fn an_export_named_gz_is_compressed_once() {
+    let scratch = Scratch::new();
+    scratch.write("stacks", "main;parse 30\nmain 5\n");
+    for format in ["firefox", "folded", "html", "perfetto", "svg"] {
+        for name in ["plain", "packed.gz"] {
+            scratch.run(&["export", "stacks", "--to", format, "-o", name]);
+        }
+        scratch.tool("sh", &["-c", "gzip -dc packed.gz | cmp - plain && rm packed.gz plain"]);
+    }
+    scratch.run(&["export", "stacks", "--to", "pprof", "-o", "profile.pb.gz"]);
+    assert_eq!(scratch.tool("sh", &["-c", "gzip -dc profile.pb.gz | grep -ac parse"]).trim(), "1");
+}
+
+#[test]
 fn a_time_window_on_pprof_is_refused() {
     let scratch = Scratch::new();
     scratch.write("script.txt", SCRIPT);

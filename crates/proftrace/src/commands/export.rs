@@ -1,7 +1,9 @@
-use std::io::{self, IsTerminal};
+use std::io::{self, BufWriter, IntoInnerError, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use proftrace_analysis::Weight;
 use proftrace_formats::{firefox, perfetto, pprof};
 use proftrace_model::{Event, Recording, Sample, Unit};
@@ -21,7 +23,7 @@ pub struct Export {
     /// The format to write
     #[arg(long, value_enum, value_name = "FORMAT")]
     to: Target,
-    /// The file to write [default: standard output]
+    /// The file to write, in gzip if its name ends in .gz [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// With --to html, include source text from this folder (repeatable)
@@ -68,7 +70,7 @@ impl Export {
             let sources = (!self.source.is_empty()).then(|| source_search(&self.file, &self.source)).transpose()?;
             let viewer = viewer_of(&self.input, &self.file, sources)?;
             ensure!(viewer.has_stacks(), "{}: it holds no samples or slices", display_name(&self.file));
-            return output::write_to(self.output.as_deref(), |out| Ok(proftrace_viewer::write_html(&viewer, out)?));
+            return self.write(|out| Ok(proftrace_viewer::write_html(&viewer, out)?));
         }
 
         let mut recording = self.input.load(&self.file)?;
@@ -76,12 +78,11 @@ impl Export {
         if holds_only_stacks {
             use_slices_as_stacks(&mut recording);
         }
-        let path = self.output.as_deref();
         let write = match self.to {
             Target::Folded | Target::Svg => {
                 let measure = self.input.measure(&recording, &self.file)?;
                 let title = display_name(self.file.file_name().map_or(&self.file, |name| name.as_ref()));
-                return output::write_to(path, |out| match self.to {
+                return self.write(|out| match self.to {
                     Target::Folded => Ok(write_folded(&recording, &measure, out)?),
                     _ => Ok(write_flame_graph(&recording, &measure, &title, out)?),
                 });
@@ -94,7 +95,21 @@ impl Export {
         if holds_only_stacks || self.input.event.is_some() || !recording.profile.events.is_empty() {
             self.apply_measure(&mut recording)?;
         }
-        output::write_to(path, |out| Ok(write(&recording, out)?))
+        self.write(|out| Ok(write(&recording, out)?))
+    }
+
+    /// A name that ends in `.gz` gets gzip, which pprof always is.
+    fn write(&self, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+        let path = self.output.as_deref();
+        if self.to == Target::Pprof || path.and_then(Path::extension).is_none_or(|extension| extension != "gz") {
+            return output::write_to(path, write);
+        }
+        output::write_to(path, |file| {
+            // The encoder is slow with small pieces.
+            let mut out = BufWriter::new(GzEncoder::new(file, Compression::fast()));
+            write(&mut out)?;
+            Ok(out.into_inner().map_err(IntoInnerError::into_error)?.try_finish()?)
+        })
     }
 
     /// These formats hold several events, so all are kept unless one is named.
