@@ -194,3 +194,35 @@ fn lockable_bytes(cpu_count: usize) -> usize {
     let locked = usize::try_from(host::limit(Resource::LockedMemory).rlim_cur).unwrap_or(usize::MAX);
     locked.saturating_add(allowance.saturating_sub(host::page_bytes()) * cpu_count).min(ALL_BUFFERS_BYTES)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::linux::tracefs::Tracepoint;
+
+    fn walks(target: Target, hertz: u64, event: &Event) -> bool {
+        let command = vec!["/bin/sh".into()];
+        let settings = Settings { target, command, ..Settings::default() };
+        let plan = Plan {
+            settings: &settings,
+            rate: Rate::Frequency(hertz),
+            buffer_pages: 1024,
+            event_count: 1,
+            rated_events: 1,
+        };
+        !plan.attr(event, true).has(flag::EXCLUDE_CALLCHAIN_USER)
+    }
+
+    #[test]
+    fn frequent_events_go_without_the_walk_only_for_known_dynamic_programs() {
+        let switch = Tracepoint { system: "sched".into(), name: "sched_switch".into(), id: 1 };
+        let (clock, tracepoint) = (Event::default(), Event { tracepoint: Some(switch), ..Event::default() });
+        let running = |process| Target::Running { processes: vec![process], threads: Vec::new() };
+        // This test is a dynamic program, and no process has the last number.
+        let targets = [Target::Command, running(std::process::id()), running(u32::MAX), Target::Everything];
+        let verdicts = |hertz, event| targets.clone().map(|target| walks(target, hertz, event));
+        assert_eq!(verdicts(4000, &clock), [true; 4]);
+        assert_eq!(verdicts(4001, &clock), [false, false, true, true]);
+        assert_eq!(verdicts(999, &tracepoint), [false, false, true, true]);
+    }
+}
