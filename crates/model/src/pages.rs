@@ -1,4 +1,4 @@
-//! Asks for a growing list's memory ahead of its use. Many pages in one call cost a third less than a fault for each.
+//! Asks for memory ahead of its use. For a growing list, many pages in one call cost a third less than a fault for each.
 
 use std::mem::MaybeUninit;
 
@@ -30,6 +30,13 @@ pub fn collect<T>(items: impl ExactSizeIterator<Item = T>) -> Vec<T> {
     make_room(&mut list, items.len());
     list.extend(items);
     list
+}
+
+/// Brings items into the cache. These loads overlap, where those of a parser would each wait for the one before.
+#[inline]
+pub fn touch<T: Copy>(items: &[T]) {
+    const CACHE_LINE_BYTES: usize = 64;
+    items.iter().step_by(CACHE_LINE_BYTES / size_of::<T>()).for_each(|&item| _ = std::hint::black_box(item));
 }
 
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables, reason = "only Linux takes this advice"))]

@@ -1,14 +1,11 @@
 //! The fields of an event, which most events print as `key=value`.
 
 use proftrace_model::trace::{EventTable, Value};
-use proftrace_model::{Problems, StringId, Strings};
+use proftrace_model::{StringId, Strings};
 
 use super::line::skip_blanks;
 use super::numbers;
 use crate::recent::{Recent, are_equal};
-
-/// The most fields that one kind of event gets in one piece of a file. Free text can hold any number of equals signs.
-const MAX_FIELDS: usize = 64;
 
 #[inline(always)]
 pub fn name_length(text: &[u8]) -> usize {
@@ -40,7 +37,6 @@ pub struct Fields<'t> {
     pub table: &'t mut EventTable,
     pub strings: &'t mut Strings,
     pub recent_texts: &'t mut Recent<StringId>,
-    pub problems: &'t mut Problems,
     /// Events repeat their fields in the same order, so this one is tried first.
     pub next: usize,
 }
@@ -48,9 +44,10 @@ pub struct Fields<'t> {
 impl Fields<'_> {
     #[inline(always)]
     pub fn set(&mut self, key: &[u8], value: Value) {
-        if self.table.fields.get(self.next).is_some_and(|field| are_equal(field.name.as_bytes(), key)) || self.find(key)
-        {
+        if self.table.fields.get(self.next).is_some_and(|field| are_equal(field.name.as_bytes(), key)) {
             self.set_next(value);
+        } else {
+            self.set_other(key, value);
         }
     }
 
@@ -72,16 +69,10 @@ impl Fields<'_> {
     }
 
     #[cold]
-    fn find(&mut self, key: &[u8]) -> bool {
-        let key = String::from_utf8_lossy(key);
-        let fits = self.table.fields.len() < MAX_FIELDS || self.table.find_field(&key).is_some();
-        match fits {
-            true => self.next = self.table.field(&key),
-            false => self.problems.warn("dropped_fields", 1, || {
-                format!("{} has more than {MAX_FIELDS} different fields, and the rest were left out", self.table.name)
-            }),
+    fn set_other(&mut self, key: &[u8], value: Value) {
+        if let Some(field) = self.table.set_named(&String::from_utf8_lossy(key), value) {
+            self.next = field + 1;
         }
-        fits
     }
 
     /// Reads pairs, and keeps whatever is not one as the field `text`. With `pid_follows_comm`, a task's name runs to

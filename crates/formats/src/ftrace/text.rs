@@ -121,12 +121,12 @@ impl<'a> Reader<'a> {
                 (self.events.kind(&name), options.needs_any_field(&name).then_some(dialect))
             })
         });
-        let Self { strings, recent_texts, problems, .. } = self;
+        let Self { strings, recent_texts, .. } = self;
         let comm = recent_texts.get(task, || strings.intern_bytes(task));
         self.times_in_ticks += u64::from(in_ticks);
         let table = self.events.push(kind, EventHeader { comm, ..header });
         if let Some(dialect) = dialect {
-            Fields { table, strings, recent_texts, problems, next: 0 }.read(dialect, body);
+            Fields { table, strings, recent_texts, next: 0 }.read(dialect, body);
         }
         Some(())
     }

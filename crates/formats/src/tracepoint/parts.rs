@@ -31,7 +31,7 @@ pub fn read_parts<Piece: Send>(
     let mut losses = Vec::new();
     map_in_order(pieces, read, |part| {
         let before = trace.kernel.order.len();
-        trace.kernel.append(&part.kernel, strings);
+        trace.kernel.append(&part.kernel, strings, problems);
         losses.extend(part.losses.iter().map(|&loss| Loss { position: before + loss.position, ..loss }));
         problems.merge(part.problems);
     });

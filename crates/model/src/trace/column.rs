@@ -140,7 +140,7 @@ impl Column {
             }
             _ => {
                 for (row, value) in (first_row..).zip(part.iter()) {
-                    self.set(row, value.text().map_or(value, |text| Value::Text(rename(text))));
+                    self.set(row, value.renamed(&rename));
                 }
             }
         }
@@ -148,9 +148,7 @@ impl Column {
 }
 
 pub(super) fn touch_rows<T: Copy>(values: &[T], rows: &Range<usize>) {
-    const CACHE_LINE_BYTES: usize = 64;
-    let values = values.get(rows.start..rows.end.min(values.len())).unwrap_or_default();
-    values.iter().step_by(CACHE_LINE_BYTES / size_of::<T>()).for_each(|&value| _ = std::hint::black_box(value));
+    pages::touch(values.get(rows.start..rows.end.min(values.len())).unwrap_or_default());
 }
 
 pub(super) fn retain_rows<T>(values: &mut Vec<T>, is_kept: &[bool]) {

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::column::{retain_rows, touch_rows};
 use super::{Column, Value};
-use crate::{Nanos, StringId, Strings, Table, ThreadId, covering, define_id, pages};
+use crate::{Nanos, Problems, StringId, Strings, Table, ThreadId, covering, define_id, pages};
 
 /// A thread or process number that the file does not give.
 pub const NO_TID: i32 = -1;
@@ -17,6 +17,8 @@ pub const FLAG_HARD_IRQ: u8 = 0x08;
 pub const FLAG_SOFT_IRQ: u8 = 0x10;
 
 const AHEAD_ROWS: usize = 256;
+/// The most fields that a kind of event gets if the events name them. Free text can hold any number of names.
+const MAX_NAMED_FIELDS: usize = 128;
 
 define_id!(
     /// A kind of kernel event, such as `sched_switch`.
@@ -73,6 +75,9 @@ pub struct EventTable {
     // Only some formats have these two, so each column ends at its last known row.
     tgid: Vec<i32>,
     comm: Vec<StringId>,
+    /// Set once an event has named a field itself. Lists a part's values that found no room, with their names and rows,
+    /// since the whole table may have those fields.
+    surplus: Option<Vec<(String, usize, Value)>>,
 }
 
 impl EventTable {
@@ -107,6 +112,22 @@ impl EventTable {
         self.fields[field].values.set(self.time.len() - 1, value);
     }
 
+    /// Like [`Self::set`], for a name that comes from the event and not from a description of its kind. Returns the
+    /// field's index, if there was room for it. A file keeps its first names, however it is cut into parts.
+    pub fn set_named(&mut self, name: &str, value: Value) -> Option<usize> {
+        let (field, row) = (self.field_within(MAX_NAMED_FIELDS, name), self.len() - 1);
+        let surplus = self.surplus.get_or_insert_default();
+        match field {
+            Some(field) => self.set(field, value),
+            None => surplus.push((name.to_owned(), row, value)),
+        }
+        field
+    }
+
+    fn field_within(&mut self, limit: usize, name: &str) -> Option<usize> {
+        if self.fields.len() < limit { Some(self.field(name)) } else { self.find_field(name) }
+    }
+
     #[inline]
     pub fn header(&self, row: usize) -> EventHeader {
         EventHeader {
@@ -130,7 +151,7 @@ impl EventTable {
 
     #[cold]
     fn touch(&self, rows: Range<usize>) {
-        let Self { name: _, time, cpu, tid, flags, thread, fields, subject, tgid, comm } = self;
+        let Self { name: _, time, cpu, tid, flags, thread, fields, subject, tgid, comm, surplus: _ } = self;
         touch_rows(time, &rows);
         touch_rows(cpu, &rows);
         touch_rows(flags, &rows);
@@ -158,7 +179,7 @@ impl EventTable {
     }
 
     fn retain(&mut self, is_kept: &[bool]) {
-        let Self { name: _, time, cpu, tid, flags, thread, fields, subject, tgid, comm } = self;
+        let Self { name: _, time, cpu, tid, flags, thread, fields, subject, tgid, comm, surplus: _ } = self;
         let retain_headers = || {
             retain_rows(time, is_kept);
             retain_rows(cpu, is_kept);
@@ -170,10 +191,12 @@ impl EventTable {
         rayon::join(retain_headers, || fields.par_iter_mut().for_each(|field| field.values.retain(is_kept)));
     }
 
-    /// `rename` gives the id that each of the rows' strings has here.
-    pub(super) fn append(&mut self, rows: &Self, rename: impl Fn(StringId) -> StringId + Sync) {
+    /// `rename` gives the id that each of the rows' strings has here. Returns how many values found no room.
+    pub(super) fn append(&mut self, rows: &Self, rename: impl Fn(StringId) -> StringId + Sync) -> usize {
         let first_row = self.len();
-        rows.fields.iter().for_each(|field| _ = self.field(&field.name));
+        let limit = if rows.surplus.is_some() { MAX_NAMED_FIELDS } else { usize::MAX };
+        let homeless = rows.fields.iter().filter(|field| self.field_within(limit, &field.name).is_none());
+        let mut dropped = homeless.flat_map(|field| field.values.iter()).filter(|&value| value != Value::Null).count();
         let append_field = |field: &mut Field| {
             rows.column(&field.name).into_iter().for_each(|column| field.values.append(first_row, column, &rename));
         };
@@ -193,6 +216,13 @@ impl EventTable {
             pages::append(&mut self.flags, &rows.flags);
         };
         rayon::join(append_headers, || self.fields.par_iter_mut().for_each(append_field));
+        for (name, row, value) in rows.surplus.iter().flatten() {
+            match self.find_field(name) {
+                Some(field) => self.fields[field].values.set(first_row + row, value.renamed(&rename)),
+                None => dropped += 1,
+            }
+        }
+        dropped
     }
 }
 
@@ -265,12 +295,20 @@ impl KernelEvents {
     }
 
     /// Returns the id that each of the part's strings now has.
-    pub fn append(&mut self, part: &KernelPart, strings: &mut Strings) -> Table<StringId, StringId> {
+    pub fn append(
+        &mut self,
+        part: &KernelPart,
+        strings: &mut Strings,
+        problems: &mut Problems,
+    ) -> Table<StringId, StringId> {
         let ids: Table<StringId, StringId> = part.strings.iter().map(|text| strings.intern(text)).collect();
         let append_table = |rows: &EventTable| {
             let kind = self.kind(&rows.name);
             let first = EventRef { kind, row: self.tables[kind].len() as u32 };
-            self.tables[kind].append(rows, |text| ids[text]);
+            let dropped = self.tables[kind].append(rows, |text| ids[text]);
+            problems.warn("dropped_fields", dropped as u64, || {
+                format!("{} has more than {MAX_NAMED_FIELDS} different fields, and the rest were left out", rows.name)
+            });
             first
         };
         let firsts: Table<KindId, _> = part.events.tables.iter().map(append_table).collect();
@@ -330,7 +368,7 @@ mod tests {
             table.set(field, Value::Text(strings.intern(&index.to_string())));
         }
         let (mut events, mut strings) = (KernelEvents::default(), Strings::default());
-        parts.iter().for_each(|part| _ = events.append(part, &mut strings));
+        parts.iter().for_each(|part| _ = events.append(part, &mut strings, &mut Problems::default()));
         events.sort();
         let index = |event: &EventRef| {
             let text = events.tables[event.kind].fields[0].values.get(event.row as usize).text().unwrap();

@@ -35,6 +35,11 @@ impl Value {
         }
     }
 
+    /// The same value in a table of strings where `rename` gives each text's id.
+    pub(super) fn renamed(self, rename: impl Fn(StringId) -> StringId) -> Self {
+        self.text().map_or(self, |text| Self::Text(rename(text)))
+    }
+
     /// The nearest float to any number.
     pub fn float(self) -> Option<f64> {
         match self {

@@ -41,6 +41,21 @@ fn unreadable_lines_are_counted_and_the_first_is_shown() {
 }
 
 #[test]
+fn an_event_keeps_its_first_field_names_however_long_the_file_is() {
+    const LINES: i64 = 30_000;
+    // Each piece of the file meets hundreds of new names before `early` comes again.
+    let early = |index: i64| if index % 1000 == 0 { format!(" early=at{index}") } else { String::new() };
+    let text = (0..LINES).map(|index| line("app-1", 0, index + 1, &format!("probe: key{index}=5{}", early(index))));
+    let recording = read(String::from_iter(text));
+    let table = recording.trace.kernel.table("probe").unwrap();
+    assert_eq!((table.fields.len(), &*table.fields[127].name), (128, "key126"));
+    assert_eq!(recording.problems.count("dropped_fields"), LINES as u64 - 127);
+    let kept = table.column("early").unwrap().iter().zip(0..);
+    let kept = kept.filter_map(|(value, row)| Some((row, recording.strings[value.text()?].to_owned())));
+    assert!(kept.eq((0..LINES).step_by(1000).map(|index| (index, format!("at{index}")))));
+}
+
+#[test]
 fn fields_are_typed_in_every_spelling() {
     let cases = [
         (

@@ -46,12 +46,17 @@ impl Summary<'_> {
     }
 }
 
+/// With a [`FieldType`] inside it, each field would take two jumps.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Decoding {
     #[default]
     Unknown,
     Unneeded,
-    Plain(FieldType),
+    Int32,
+    Int64,
+    Unsigned,
+    RepeatedUnsigned,
+    Text,
     Symbol,
 }
 
@@ -61,6 +66,14 @@ struct Slot<'a> {
     decoding: Decoding,
     /// A column is added with its first value, because a layout lists the fields of every kernel version.
     column: Option<usize>,
+}
+
+impl Slot<'_> {
+    #[inline(always)]
+    fn set(&mut self, table: &mut EventTable, value: Value) {
+        let column = *self.column.get_or_insert_with(|| table.field(self.name));
+        table.set(column, value);
+    }
 }
 
 /// How the events of one number are stored.
@@ -185,7 +198,11 @@ impl<'a> Decoder<'a> {
                 let decoding = match field.kind {
                     _ if !is_needed(field.name) => Decoding::Unneeded,
                     _ if holds_symbol(layout.name, field) => Decoding::Symbol,
-                    kind => Decoding::Plain(kind),
+                    FieldType::Int32 => Decoding::Int32,
+                    FieldType::Int64 => Decoding::Int64,
+                    FieldType::Unsigned => Decoding::Unsigned,
+                    FieldType::RepeatedUnsigned => Decoding::RepeatedUnsigned,
+                    FieldType::Text => Decoding::Text,
                 };
                 slots.resize(slots.len().max(field.number as usize + 1), Slot::default());
                 slots[field.number as usize] = Slot { name: field.name, decoding, column: None };
@@ -202,33 +219,26 @@ impl<'a> Decoder<'a> {
                     protobuf::Value::Bytes(bytes) => self.texts.get(bytes, strings),
                     _ => Value::Int(value.int()),
                 };
-                set_by_name(table, &format!("field_{number}"), value, &mut self.problems);
+                table.set_named(&format!("field_{number}"), value);
                 continue;
             };
-            let value = match slot.decoding {
-                Decoding::Unneeded => continue,
-                Decoding::Plain(FieldType::Int32) => Value::Int(value.int32().into()),
-                Decoding::Plain(FieldType::Int64) => Value::Int(value.int()),
-                Decoding::Plain(FieldType::Text) => self.texts.get(value.bytes(), strings),
-                Decoding::Plain(FieldType::RepeatedUnsigned) => {
+            match slot.decoding {
+                Decoding::Unneeded => {}
+                Decoding::Int32 => slot.set(table, Value::Int(value.int32().into())),
+                Decoding::Int64 => slot.set(table, Value::Int(value.int())),
+                Decoding::Text => slot.set(table, self.texts.get(value.bytes(), strings)),
+                Decoding::RepeatedUnsigned => {
                     for item in value.varints() {
-                        set_by_name(
-                            table,
-                            &format!("{}{repeats}", slot.name),
-                            Value::unsigned(item),
-                            &mut self.problems,
-                        );
+                        let name = format!("{}{repeats}", slot.name);
+                        table.set_named(&name, Value::unsigned(item));
                         repeats += 1;
                     }
-                    continue;
                 }
                 Decoding::Symbol if let Some(name) = symbols.text(interned::KERNEL_SYMBOLS, value.uint()) => {
-                    self.texts.get(name, strings)
+                    slot.set(table, self.texts.get(name, strings));
                 }
-                _ => Value::unsigned(value.uint()),
-            };
-            let column = *slot.column.get_or_insert_with(|| table.field(slot.name));
-            table.set(column, value);
+                _ => slot.set(table, Value::unsigned(value.uint())),
+            }
         }
         count_damage(&mut self.problems, fields.finish().is_err());
     }
@@ -243,7 +253,7 @@ impl<'a> Decoder<'a> {
             let [name, text, int, uint] = pick(message, [NAME, TEXT, INT, UINT]);
             let number = int.get(|int| Value::Int(int.int())).or(uint.get(|uint| Value::unsigned(uint.uint())));
             let value = number.unwrap_or_else(|| self.texts.get(text.bytes(), strings));
-            set_by_name(table, &name.text(), value, &mut self.problems);
+            table.set_named(&name.text(), value);
         }
     }
 }
@@ -254,15 +264,5 @@ pub fn count_damage(problems: &mut Problems, is_damaged: bool) {
         problems.damage("damaged_events", 1, || {
             "some kernel events are not valid, and are left out or incomplete; copy the file again".to_owned()
         });
-    }
-}
-
-fn set_by_name(table: &mut EventTable, name: &str, value: Value, problems: &mut Problems) {
-    let has_room = table.fields.len() < MAX_FIELDS as usize;
-    match table.find_field(name).or_else(|| has_room.then(|| table.field(name))) {
-        Some(column) => table.set(column, value),
-        None => problems.warn("dropped_fields", 1, || {
-            format!("{} has more than {MAX_FIELDS} different fields, and the rest were left out", table.name)
-        }),
     }
 }

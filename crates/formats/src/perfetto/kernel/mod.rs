@@ -89,7 +89,7 @@ impl<'a> Bundles<'a> {
         let (mut summaries, mut release_up_to) = (Vec::new(), input.releaser(file));
         map_in_order(self.bundles.split_inclusive(ends_part), decode, |((part, problems), mut more, end)| {
             release_up_to(end);
-            let ids = recording.trace.kernel.append(&part, &mut recording.strings);
+            let ids = recording.trace.kernel.append(&part, &mut recording.strings, &mut recording.problems);
             let blocks = more.iter_mut().flat_map(|summary| &mut summary.compact);
             blocks.flat_map(|block| &mut block.comms).for_each(|comm| *comm = ids[*comm]);
             recording.problems.merge(problems);
