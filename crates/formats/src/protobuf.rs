@@ -4,6 +4,8 @@
 
 pub(crate) mod message;
 
+use std::borrow::Cow;
+
 /// The bytes are not a sequence of whole fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Malformed;
@@ -53,7 +55,7 @@ impl<'a> Value<'a> {
         if let Self::Bytes(bytes) = self { bytes } else { &[] }
     }
 
-    pub fn text(self) -> std::borrow::Cow<'a, str> {
+    pub fn text(self) -> Cow<'a, str> {
         String::from_utf8_lossy(self.bytes())
     }
 
@@ -71,13 +73,15 @@ impl<'a> Value<'a> {
         std::iter::from_fn(move || single.take().or_else(|| read_varint(&mut packed)))
     }
 
-    /// Adds [`Value::varints`] to a list, much faster if each takes one byte.
-    #[inline]
-    pub fn append_varints(self, numbers: &mut Vec<u64>) {
+    /// Adds one occurrence of a repeated field to its packed numbers, which are copied only if there are several.
+    pub fn pack_onto(self, packed: &mut Cow<'a, [u8]>) {
         match self {
-            Self::Bytes(packed) if packed.is_ascii() => numbers.extend(packed.iter().map(|&byte| u64::from(byte))),
-            Self::Bytes(mut packed) => numbers.extend(std::iter::from_fn(|| read_varint(&mut packed))),
-            _ => numbers.extend(self.varints()),
+            Self::Bytes(first) if packed.is_empty() => *packed = first.into(),
+            _ => {
+                let mut writer = Writer { bytes: std::mem::take(packed).into_owned() };
+                self.varints().for_each(|number| writer.varint(number));
+                *packed = writer.bytes.into();
+            }
         }
     }
 }

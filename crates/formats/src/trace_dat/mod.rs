@@ -112,6 +112,7 @@ fn read_piece(piece: &CpuData<'_>, layout: &Layout<'_>, data: &TracingData<'_>, 
     }
     let mut decoder = Decoder::new(data, options);
     for page in bytes.chunks(piece.page_size) {
+        proftrace_model::pages::touch(page);
         let walked = pages::walk(
             page,
             data,

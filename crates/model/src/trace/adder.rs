@@ -1,11 +1,14 @@
 //! Adds up the thread states in the same pass that tracks the events, for a caller that needs only their totals.
 
-use super::compact::{CompactEvent, SWITCH, UNTOLD, WAKING};
-use super::roles::Task;
-use super::scheduler::{Replay, Spans, Step};
-use super::tracker::{Stored, Tracker};
-use super::{EventHeader, NO_TID, SchedulerTotals, StateSpan, TaskState, UNFINISHED};
-use crate::{Id, Nanos, Recording, StringId};
+use super::compact::{CompactEvent, SWITCH, WAKING};
+use super::scheduler::{Replay, Spans};
+use super::stored::{Change, Event, Stored};
+use super::tracker::Tracker;
+use super::{SchedulerTotals, StateSpan, TaskState, UNFINISHED};
+use crate::{Nanos, Recording, map_in_order};
+
+/// How many stored events one thread fetches at a time.
+const BATCH_EVENTS: usize = 4096;
 
 /// Takes the stored events, and the compact ones with which `refill` fills a batch until it returns false.
 pub(super) fn add_up(
@@ -13,25 +16,24 @@ pub(super) fn add_up(
     mut refill: impl FnMut(&mut Vec<CompactEvent>) -> bool,
     has_modern_states: bool,
 ) {
-    let (mut tracker, stored) = Tracker::start(recording);
-    tracker.modern_states |= has_modern_states;
+    let (tracker, mut stored) = Tracker::start(recording, has_modern_states);
     let replay = Replay::new(tracker.gaps(), Tally::default());
-    let mut adder = Adder { tracker, replay, stored, position: 0, due: Nanos::MIN };
+    let mut adder = Adder { tracker, replay, stored: &stored, position: 0, due: Nanos::MIN };
     let (mut batch, mut count, mut switches, mut span) = (Vec::new(), 0, 0, None);
     while refill(&mut batch) {
         count += batch.len() as u64;
-        switches += adder.add(&batch);
+        switches += adder.add_compact(&batch);
         if let (Some(first), Some(last)) = (batch.first(), batch.last()) {
             span.get_or_insert(first.time..last.time).end = last.time;
         }
     }
-    adder.follow_stored_until(Nanos::MAX);
-    let Adder { tracker, replay, mut stored, .. } = adder;
+    adder.add_remaining_stored();
+    let Adder { tracker, replay, .. } = adder;
     stored.events.unstored_counts = vec![(SWITCH, switches), (WAKING, count - switches)];
     stored.events.unstored_span = span;
     // Without switches, a wake-up would leave its thread runnable for ever.
     let has_switches = stored.events.count(SWITCH) > 0;
-    tracker.finish(stored);
+    tracker.finish(stored.events);
     let schedule = &mut recording.trace.schedule;
     let Tally { mut totals, open } = replay.finish();
     open.into_iter().filter(|span| schedule.vouches_for(span)).for_each(|span| totals.add_until(span, schedule.end));
@@ -60,57 +62,75 @@ impl Spans for Tally {
     }
 }
 
-struct Adder<'a> {
+struct Adder<'a, 's> {
     tracker: Tracker<'a>,
     replay: Replay<Tally>,
-    stored: Stored,
+    stored: &'s Stored,
     /// Of the next stored event, which comes no earlier than `due`.
     position: usize,
     due: Nanos,
 }
 
-impl Adder<'_> {
+impl Adder<'_, '_> {
     /// Returns how many of the events are switches.
     #[inline(never)]
-    fn add(&mut self, batch: &[CompactEvent]) -> u64 {
+    fn add_compact(&mut self, batch: &[CompactEvent]) -> u64 {
         let mut switches = 0;
-        for &CompactEvent { time, cpu, tid, comm, priority, detail, flags, is_switch } in batch {
-            if self.due <= time {
-                self.follow_stored_until(time);
+        for event in batch {
+            if self.due <= event.time {
+                self.add_stored_until(event.time);
             }
-            let Self { tracker, replay, .. } = self;
-            tracker.advance(time);
-            if is_switch {
-                let state = TaskState::from_bits(detail.into(), tracker.modern_states);
-                let entering = Task { tid, comm, priority: Some(priority) };
-                let (thread, subject) =
-                    tracker.switch(EventHeader::new(time, cpu, NO_TID), &mut { UNTOLD }, state, entering);
-                replay.meet_threads(tracker.threads.tasks);
-                replay.switch(Step { time, cpu, thread, subject }, state, priority, tracker.threads.tasks);
+            // Each kind gets its own copy of the code, with the other's left out.
+            if event.is_switch {
+                self.add(event.as_switch(self.stored.modern_states));
                 switches += 1;
             } else {
-                let thread = tracker.threads.on_cpu(tracker.tid_on(cpu), NO_TID, StringId::EMPTY, time);
-                let subject = tracker.threads.named(tid, comm, time);
-                replay.meet_threads(tracker.threads.tasks);
-                replay.wake(Step { time, cpu, thread, subject }, flags);
+                self.add(event.as_waking());
             }
         }
         switches
     }
 
     #[inline(never)]
-    fn follow_stored_until(&mut self, time: Nanos) {
+    fn add_stored_until(&mut self, time: Nanos) {
         while let Some(&event) = self.stored.events.order.get(self.position) {
             self.due = self.stored.events.time(event);
             if self.due > time {
                 return;
             }
-            let (step, end_state) = self.tracker.follow(&mut self.stored, self.position);
+            self.add_stored(&[self.stored.get(self.position)]);
             self.position += 1;
-            let (role, table) = (&self.stored.roles[event.kind.index()], &self.stored.events.tables[event.kind]);
-            self.replay.meet_threads(self.tracker.threads.tasks);
-            self.replay.follow(role, table, event.row as usize, step, end_state, self.tracker.threads.tasks);
         }
         self.due = Nanos::MAX;
+    }
+
+    /// Fetching events from their columns takes longer than following them, and is done on all cores.
+    fn add_remaining_stored(&mut self) {
+        let (stored, end) = (self.stored, self.stored.events.order.len());
+        let fetch = |start| (start..end.min(start + BATCH_EVENTS)).map(|position| stored.get(position)).collect();
+        map_in_order((self.position..end).step_by(BATCH_EVENTS), fetch, |batch: Vec<_>| self.add_stored(&batch));
+    }
+
+    #[inline(never)]
+    fn add_stored(&mut self, batch: &[Event]) {
+        for &event in batch {
+            self.add(event);
+        }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, mut event: Event) {
+        let step = self.tracker.follow(&mut event, self.stored);
+        let tasks = &*self.tracker.threads.tasks;
+        self.replay.meet_threads(tasks);
+        match event.change {
+            // No total depends on the priority.
+            Change::Switch { state, .. } => self.replay.switch(step, state, 0, tasks),
+            Change::Wake { .. } => self.replay.wake(step, event.header.flags),
+            Change::Other(position) => {
+                let (role, table, row) = self.stored.place(position as usize);
+                self.replay.note_reason(role, table, row, step.subject);
+            }
+        }
     }
 }

@@ -4,13 +4,14 @@
 
 use super::adder::add_up;
 use super::roles::Task;
-use super::{Column, EventRef, EventTable, Field, KernelEvents, KindId, NO_TID};
+use super::stored::{Change, Event};
+use super::{Column, EventHeader, EventRef, EventTable, Field, KernelEvents, KindId, NO_TID, TaskState};
 use crate::{Nanos, Recording, StringId};
 
 pub(super) const SWITCH: &str = "sched_switch";
 pub(super) const WAKING: &str = "sched_waking";
 /// The tracker fills it in from the CPU's last switch.
-pub(super) const UNTOLD: Task = Task { tid: NO_TID, comm: StringId::EMPTY, priority: Some(0) };
+const UNTOLD: Task = Task { tid: NO_TID, comm: StringId::EMPTY, priority: Some(0) };
 
 #[derive(Clone, Copy, Debug)]
 pub struct CompactEvent {
@@ -26,10 +27,29 @@ pub struct CompactEvent {
     pub is_switch: bool,
 }
 
+impl CompactEvent {
+    #[inline(always)]
+    pub(super) fn as_switch(&self, modern_states: bool) -> Event {
+        let entering = Task { tid: self.tid, comm: self.comm, priority: Some(self.priority) };
+        let state = TaskState::from_bits(self.detail.into(), modern_states);
+        self.with(Change::Switch { leaving: UNTOLD, state, entering })
+    }
+
+    #[inline(always)]
+    pub(super) fn as_waking(&self) -> Event {
+        self.with(Change::Wake { tid: self.tid, comm: self.comm })
+    }
+
+    #[inline(always)]
+    fn with(&self, change: Change) -> Event {
+        Event { header: EventHeader { flags: self.flags, ..EventHeader::new(self.time, self.cpu, NO_TID) }, change }
+    }
+}
+
 impl Recording {
     /// Does the work of [`Recording::track_kernel_events`] for the stored events and for those with which `refill`
     /// fills a batch, in the order of time, until it returns false. `has_modern_states` tells whether the `prev_state`
-    /// of any of their switches [is modern](super::TaskState::is_modern).
+    /// of any of their switches [is modern](TaskState::is_modern).
     pub fn track_with_compact_events(
         &mut self,
         mut refill: impl FnMut(&mut Vec<CompactEvent>) -> bool,

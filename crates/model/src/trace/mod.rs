@@ -21,6 +21,7 @@ mod merge;
 mod narrow;
 mod roles;
 mod scheduler;
+mod stored;
 mod tables;
 mod task_state;
 mod threads;

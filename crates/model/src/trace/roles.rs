@@ -5,6 +5,8 @@ use std::cell::RefCell;
 use super::{CPU_FREQUENCY, CPU_IDLE, Column, EventTable, NO_TID, Value};
 use crate::StringId;
 
+const PRIORITY: &str = "prio";
+
 /// A field that an event may lack.
 #[derive(Clone, Copy)]
 pub(super) struct Slot(Option<u32>);
@@ -74,6 +76,7 @@ impl TaskSlots {
 
     #[inline(always)]
     pub fn priority(self, table: &EventTable, row: usize) -> Option<i32> {
+        self.priority.0?;
         self.priority.get(table, row).int().map(|priority| priority as i32)
     }
 
@@ -145,14 +148,15 @@ pub(super) enum Role {
     Other,
 }
 
-/// The fields of an event from which threads, their states, slices and counters are derived.
+/// The fields of an event from which threads, their states, slices and counters are derived. Priorities are only passed
+/// on, so they are not among them.
 pub fn tracked_fields(event: &str) -> Vec<String> {
     let asked = RefCell::new(Vec::new());
     Role::named(event, |field| {
         asked.borrow_mut().push(field.to_owned());
         None
     });
-    asked.into_inner()
+    asked.into_inner().into_iter().filter(|field| !field.ends_with(PRIORITY)).collect()
 }
 
 impl Role {
@@ -164,7 +168,7 @@ impl Role {
         let any = |names: &[&str]| Slot(names.iter().find_map(|name| find_field(name)).map(|field| field as u32));
         let slot = |name: &str| any(&[name]);
         let task = |prefix: &str| {
-            let [pid, comm, priority] = ["pid", "comm", "prio"].map(|name| slot(&format!("{prefix}{name}")));
+            let [pid, comm, priority] = ["pid", "comm", PRIORITY].map(|name| slot(&format!("{prefix}{name}")));
             TaskSlots { pid, comm, priority }
         };
         match event {

@@ -79,11 +79,14 @@ impl Trace {
                     let Some(&subject) = table.subject.get(row) else { continue };
                     table.read_ahead(row);
                     let step = Step { time: table.time[row], cpu: table.cpu[row], thread: table.thread[row], subject };
-                    let end_state = match role {
-                        Role::Switch { .. } => self.schedule.end_states[row],
-                        _ => TaskState::Unknown,
-                    };
-                    replay.follow(role, table, row, step, end_state, tasks);
+                    match role {
+                        Role::Switch { next, .. } => {
+                            let priority = next.priority(table, row).unwrap_or(0);
+                            replay.switch(step, self.schedule.end_states[row], priority, tasks);
+                        }
+                        Role::Wake { .. } => replay.wake(step, table.flags[row]),
+                        _ => replay.note_reason(role, table, row, subject),
+                    }
                 }
                 _ = replay.finish();
             }
@@ -204,26 +207,13 @@ impl<Out: Spans> Replay<Out> {
         }
     }
 
-    /// Takes a stored event that the tracker has followed.
+    /// Takes any other event than a switch or a wake-up, in case it tells why its subject was blocked.
     #[inline(always)]
-    pub fn follow(
-        &mut self,
-        role: &Role,
-        table: &EventTable,
-        row: usize,
-        step: Step,
-        end_state: TaskState,
-        tasks: &Tasks,
-    ) {
-        match *role {
-            Role::Switch { next, .. } => self.switch(step, end_state, next.priority(table, row).unwrap_or(0), tasks),
-            Role::Wake { .. } => self.wake(step, table.flags[row]),
-            Role::BlockedReason { io_wait, caller, .. } => {
-                let thread = &mut self.threads[step.subject.index()];
-                thread.io_wait = io_wait.get(table, row).int().is_some_and(|flag| flag != 0);
-                thread.blocked_function = caller.text(table, row);
-            }
-            _ => {}
+    pub fn note_reason(&mut self, role: &Role, table: &EventTable, row: usize, subject: ThreadId) {
+        if let Role::BlockedReason { io_wait, caller, .. } = *role {
+            let thread = &mut self.threads[subject.index()];
+            thread.io_wait = io_wait.get(table, row).int().is_some_and(|flag| flag != 0);
+            thread.blocked_function = caller.text(table, row);
         }
     }
 

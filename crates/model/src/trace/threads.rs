@@ -96,7 +96,10 @@ impl<'a> Threads<'a> {
             thread = self.place(thread, tid, tgid, time);
         }
         let seen = &mut self.seen[thread.index()];
-        seen.active = true;
+        if !seen.active {
+            std::hint::cold_path();
+            seen.active = true;
+        }
         if comm != seen.label && !comm.is_empty() && tid > 0 {
             seen.label = comm;
             if seen.firm_name.is_empty() {

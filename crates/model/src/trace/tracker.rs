@@ -5,8 +5,11 @@ use super::markers::{Markers, clock_reading};
 use super::merge::filled;
 use super::roles::{Role, Slot, Task};
 use super::scheduler::Step;
+use super::stored::{Change, Event, Stored};
 use super::threads::Threads;
-use super::{EventHeader, EventTable, KernelEvents, NO_TID, Owner, TaskState, Trace, Track, TrackId, TrackKind, Value};
+use super::{
+    EventHeader, EventRef, EventTable, KernelEvents, NO_TID, Owner, TaskState, Trace, Track, TrackId, TrackKind, Value,
+};
 use crate::{Clocks, Gap, Id, Nanos, Problems, Recording, StringId, Strings, ThreadId};
 
 /// The most CPUs that Linux supports. Events on others are kept, but not replayed.
@@ -24,12 +27,6 @@ pub(super) struct Origins {
     pub counters: Vec<(TrackId, u32)>,
 }
 
-/// The stored events, taken out of the trace while the tracker adds to the rest of it.
-pub(super) struct Stored {
-    pub events: KernelEvents,
-    pub roles: Vec<Role>,
-}
-
 pub(super) struct Tracker<'a> {
     trace: &'a mut Trace,
     strings: &'a mut Strings,
@@ -43,45 +40,45 @@ pub(super) struct Tracker<'a> {
     coming_gaps: Vec<Gap>,
     /// No gap starts and no number changes hands before this time.
     quiet_until: Nanos,
-    /// Whether `prev_state` is numbered as since Linux 4.14.
-    pub modern_states: bool,
     unexplained_switches: u64,
     first_slice: usize,
 }
 
 /// Fills in each event's threads, and the state in which each switch leaves its thread.
 pub(super) fn track(recording: &mut Recording) {
-    let (mut tracker, mut stored) = Tracker::start(recording);
+    let (mut tracker, mut stored) = Tracker::start(recording, false);
     for (table, role) in stored.events.tables.iter_mut().zip(&stored.roles) {
         table.thread = filled(ThreadId::UNKNOWN, table.len());
         if matches!(role, Role::Switch { .. } | Role::Wake { .. } | Role::BlockedReason { .. }) {
             table.subject = filled(ThreadId::UNKNOWN, table.len());
         }
     }
-    let mut end_states = vec![TaskState::Unknown; stored.events.count(SWITCH) as usize];
     for position in 0..stored.events.order.len() {
-        let (step, end_state) = tracker.follow(&mut stored, position);
-        let event = stored.events.order[position];
-        let (table, row) = (&mut stored.events.tables[event.kind], event.row as usize);
-        table.thread[row] = step.thread;
+        let given = stored.get(position);
+        let mut event = given;
+        let step = tracker.follow(&mut event, &stored);
+        let EventRef { kind, row } = stored.events.order[position];
+        let (table, row) = (&mut stored.events.tables[kind], row as usize);
+        (table.thread[row], table.tid[row]) = (step.thread, event.header.tid);
         if let Some(subject) = table.subject.get_mut(row) {
             *subject = step.subject;
         }
-        if matches!(stored.roles[event.kind.index()], Role::Switch { .. }) {
-            end_states[row] = end_state;
+        if let (Change::Switch { leaving: given, .. }, Change::Switch { leaving, .. }) = (given.change, event.change)
+            && leaving.tid != given.tid
+            && let Role::Switch { previous, .. } = stored.roles[kind.index()]
+        {
+            previous.set(table, row, leaving);
         }
     }
-    tracker.finish(stored);
-    recording.trace.schedule.end_states = end_states;
+    tracker.finish(stored.events);
+    recording.trace.schedule.end_states = stored.end_states;
 }
 
 impl<'a> Tracker<'a> {
-    pub fn start(recording: &'a mut Recording) -> (Self, Stored) {
+    /// For `modern_states`, see [`Stored::new`].
+    pub fn start(recording: &'a mut Recording, modern_states: bool) -> (Self, Stored) {
         let Recording { trace, strings, tasks, clocks, problems, .. } = recording;
-        let mut events = std::mem::take(&mut trace.kernel);
-        events.sort();
-        let roles: Vec<_> = events.tables.iter().map(Role::of).collect();
-        let states = events.table(SWITCH).and_then(|table| table.column("prev_state"));
+        let stored = Stored::new(std::mem::take(&mut trace.kernel), strings, modern_states);
         trace.schedule.gaps = problems.gaps.clone();
         trace.schedule.gaps.sort_by_key(|gap| gap.start);
         let tracker = Self {
@@ -90,7 +87,6 @@ impl<'a> Tracker<'a> {
             cpus: vec![None; MAX_CPUS],
             coming_gaps: trace.schedule.gaps.iter().rev().copied().collect(),
             quiet_until: Nanos::MIN,
-            modern_states: states.is_some_and(|states| states.iter().filter_map(Value::int).any(TaskState::is_modern)),
             unexplained_switches: 0,
             first_slice: trace.slices.len(),
             trace,
@@ -98,14 +94,14 @@ impl<'a> Tracker<'a> {
             clocks,
             problems,
         };
-        (tracker, Stored { events, roles })
+        (tracker, stored)
     }
 
     pub fn gaps(&self) -> &[Gap] {
         &self.trace.schedule.gaps
     }
 
-    pub fn finish(self, Stored { events, .. }: Stored) {
+    pub fn finish(self, events: KernelEvents) {
         let Self { trace, strings, problems, mut threads, markers, unexplained_switches, first_slice, .. } = self;
         threads.adopt_main_threads();
         threads.restore_long_names(strings);
@@ -122,14 +118,6 @@ impl<'a> Tracker<'a> {
         trace.kernel_counter_tracks = trace.tracks.ids().filter(|track| is_used[track.index()]).collect();
         trace.schedule.end = events.span().map_or(0, |span| span.end);
         trace.kernel = events;
-    }
-
-    /// Must be called with each event's time before the event is followed.
-    #[inline(always)]
-    pub fn advance(&mut self, time: Nanos) {
-        if time >= self.quiet_until {
-            self.catch_up(time);
-        }
     }
 
     #[cold]
@@ -149,63 +137,52 @@ impl<'a> Tracker<'a> {
         self.markers.lose(self.trace, cpu, time);
     }
 
-    /// The number of the thread that the CPU's last switch put on it, or [`NO_TID`].
+    /// Takes the events in the order of time. Fills in the running thread, if the event leaves it out.
     #[inline(always)]
-    pub fn tid_on(&self, cpu: u32) -> i32 {
-        if let Some(Some((task, _))) = self.cpus.get(cpu as usize) { task.tid } else { NO_TID }
-    }
-
-    /// Follows the stored event at that position in the order of time. A switch also gives the state that it leaves its
-    /// thread in.
-    #[inline(always)]
-    pub fn follow(&mut self, stored: &mut Stored, position: usize) -> (Step, TaskState) {
-        let event = stored.events.order[position];
-        let (table, row) = (&mut stored.events.tables[event.kind], event.row as usize);
-        table.read_ahead(row);
-        let (role, mut header) = (&stored.roles[event.kind.index()], table.header(row));
-        let EventHeader { time, cpu, .. } = header;
-        self.advance(time);
-        if let Role::Switch { previous, state, next } = *role {
-            let state = match state.get(table, row) {
-                Value::Int(bits) => TaskState::from_bits(bits, self.modern_states),
-                Value::Text(letters) => TaskState::from_letters(&self.strings[letters]),
-                _ => TaskState::Unknown,
-            };
-            let mut leaving = previous.get(table, row);
-            let given_tid = leaving.tid;
-            let (thread, subject) = self.switch(header, &mut leaving, state, next.get(table, row));
-            if leaving.tid != given_tid {
-                table.tid[row] = leaving.tid;
-                previous.set(table, row, leaving);
-            }
-            return (Step { time, cpu, thread, subject }, state);
+    pub fn follow(&mut self, Event { header, change }: &mut Event, stored: &Stored) -> Step {
+        let EventHeader { time, cpu, .. } = *header;
+        if time >= self.quiet_until {
+            self.catch_up(time);
         }
-        if header.tid == NO_TID {
-            header.tid = self.tid_on(cpu);
-            table.tid[row] = header.tid;
-        }
-        let thread = self.threads.on_cpu(header.tid, header.tgid, header.comm, time);
-        let subject = match *role {
-            Role::Other => ThreadId::UNKNOWN,
-            Role::Wake { pid, comm } => self.threads.named(pid.tid(table, row), comm.text(table, row), time),
-            Role::BlockedReason { pid, .. } => self.threads.get(pid.tid(table, row), time),
-            _ => {
-                let (slices, counters) = (self.trace.slices.len(), self.trace.counters.len());
-                self.follow_rare(role, table, row, thread);
-                let (trace, position) = (&mut *self.trace, position as u32);
-                trace.origins.slices.extend((slices..trace.slices.len()).map(|_| position));
-                trace.origins.counters.extend(trace.counters.track[counters..].iter().map(|&track| (track, position)));
-                ThreadId::UNKNOWN
+        let (thread, subject) = match *change {
+            Change::Switch { ref mut leaving, state, entering } => self.switch(header, leaving, state, entering),
+            Change::Wake { tid, comm } => (self.running(header), self.threads.named(tid, comm, time)),
+            Change::Other(position) => {
+                let thread = self.running(header);
+                let subject = match stored.place(position as usize) {
+                    (Role::Other, ..) => ThreadId::UNKNOWN,
+                    (Role::BlockedReason { pid, .. }, table, row) => self.threads.get(pid.tid(table, row), time),
+                    (role, table, row) => {
+                        let (slices, counters) = (self.trace.slices.len(), self.trace.counters.len());
+                        self.follow_rare(role, table, row, header.tid, thread);
+                        let Trace { origins, slices: all_slices, counters: all_counters, .. } = &mut *self.trace;
+                        origins.slices.extend((slices..all_slices.len()).map(|_| position));
+                        origins.counters.extend(all_counters.track[counters..].iter().map(|&track| (track, position)));
+                        ThreadId::UNKNOWN
+                    }
+                };
+                (thread, subject)
             }
         };
-        (Step { time, cpu, thread, subject }, TaskState::Unknown)
+        Step { time, cpu, thread, subject }
+    }
+
+    /// The thread that an event happened on. If it has no number, that is filled in from the CPU's last switch.
+    #[inline(always)]
+    fn running(&mut self, header: &mut EventHeader) -> ThreadId {
+        if header.tid == NO_TID
+            && let Some(Some((task, _))) = self.cpus.get(header.cpu as usize)
+        {
+            header.tid = task.tid;
+        }
+        self.threads.on_cpu(header.tid, header.tgid, header.comm, header.time)
     }
 
     /// Returns the threads that leave and enter. If `leaving` has no number, it is filled in from the CPU's last switch.
     #[inline(always)]
-    pub fn switch(
+    fn switch(
         &mut self,
-        header: EventHeader,
+        header: &mut EventHeader,
         leaving: &mut Task,
         state: TaskState,
         entering: Task,
@@ -222,6 +199,9 @@ impl<'a> Tracker<'a> {
         let tid = leaving.tid;
         let (tgid, label) = if tid == header.tid { (header.tgid, header.comm) } else { (NO_TID, StringId::EMPTY) };
         let previous = self.threads.on_cpu(tid, tgid, label, time);
+        if is_untold && tid != NO_TID {
+            header.tid = tid;
+        }
         // It may have been renamed since it entered. Each CPU has its own name for the idle thread.
         if is_untold && tid > 0 {
             leaving.comm = self.threads.tasks.threads[previous].name;
@@ -236,7 +216,7 @@ impl<'a> Tracker<'a> {
     }
 
     #[inline(never)]
-    fn follow_rare(&mut self, role: &Role, table: &EventTable, row: usize, thread: ThreadId) {
+    fn follow_rare(&mut self, role: &Role, table: &EventTable, row: usize, tid: i32, thread: ThreadId) {
         let (time, cpu) = (table.time[row], table.cpu[row]);
         let int = |slot: Slot| slot.get(table, row).int();
         match *role {
@@ -247,7 +227,7 @@ impl<'a> Tracker<'a> {
             }
             Role::Name { pid, comm } => {
                 // Linux 6.14 and later leave the number out of `task_rename`.
-                let tid = if pid.exists() { pid.tid(table, row) } else { table.tid[row] };
+                let tid = if pid.exists() { pid.tid(table, row) } else { tid };
                 self.threads.named(tid, comm.text(table, row), time);
             }
             Role::CpuCounter { name, cpu, value } => {

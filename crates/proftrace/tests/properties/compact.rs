@@ -146,3 +146,22 @@ fn a_bundle_whose_times_go_back_is_merged_by_time() {
     assert_eq!(in_order["span"], json!({"start": 50, "end": 600}));
     assert_eq!(backwards, in_order);
 }
+
+#[test]
+fn arrays_may_be_split_or_unpacked_and_a_short_one_is_counted() {
+    let trace = |arrays: fn(&mut Writer)| {
+        let mut trace = Writer::default();
+        let others = |out: &mut Writer| {
+            arrays(out.bytes(5, "app").packed(2, [1; 3]).packed(4, [120; 3]).packed(6, [0; 3]));
+        };
+        trace.message(1, |out| _ = out.uint(10, 1).message(1, |out| _ = out.message(4, others)));
+        added_up(&trace.bytes)
+    };
+    let packed = trace(|out| _ = out.packed(1, [1000, 300, 20]).packed(3, [700, 8, 0]));
+    let mixed = trace(|out| _ = out.packed(1, [1000]).uint(3, 700).packed(1, [300, 20]).uint(3, 8).packed(3, [0]));
+    assert_eq!((packed.span.clone(), packed.scheduler_totals().cpus[0].busy_ns), (Some(1000..1320), 320));
+    assert_eq!(report(&mixed), report(&packed));
+    let short = trace(|out| _ = out.packed(1, [1000, 300, 20]).packed(3, [700, 8]));
+    assert_eq!(short.span, Some(1000..1300));
+    assert_eq!([packed, short].map(|recording| recording.problems.count("damaged_events")), [0, 1]);
+}

@@ -1,11 +1,12 @@
 //! Scheduler events that are stored as one array for each field, with times as differences.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::mpsc;
 
 use proftrace_model::trace::{CompactEvent, TaskState};
-use proftrace_model::{Nanos, Problems, Recording, StringId};
+use proftrace_model::{Nanos, Problems, Recording, StringId, pages};
 
 use super::bundle::count_damage;
 use crate::perfetto::message::each_uint;
@@ -13,14 +14,16 @@ use crate::perfetto::schema::compact::*;
 use crate::protobuf::{Fields, Value, read_varint};
 
 /// How many events pass from the decoding thread to the tracker at a time, and how many such batches can wait.
-const BATCH_EVENTS: usize = 4096;
-const WAITING_BATCHES: usize = 8;
+const BATCH_EVENTS: usize = 16384;
+const WAITING_BATCHES: usize = 4;
 
 /// The arrays of one bundle.
 pub struct Block<'a> {
     message: &'a [u8],
     pub comms: Vec<StringId>,
     has_modern_states: bool,
+    /// Whether an array's times may be out of order.
+    may_go_back: bool,
     cpu: u32,
     /// From the kernel's clock to the trace's.
     offset: Nanos,
@@ -48,7 +51,7 @@ impl<'a> Block<'a> {
             }
         }
         let start = if may_go_back { times(message).min() } else { firsts.into_iter().flatten().min() }?;
-        Some(Self { message, comms, has_modern_states, cpu: 0, offset: 0, start })
+        Some(Self { message, comms, has_modern_states, may_go_back, cpu: 0, offset: 0, start })
     }
 
     pub fn place(&mut self, cpu: u32, offset: Nanos) {
@@ -108,40 +111,37 @@ pub fn track(blocks: &[Block<'_>], recording: &mut Recording) {
     };
     let refill =
         move |batch: &mut _| batches.recv().map(|next| _ = recycler.send(std::mem::replace(batch, next))).is_ok();
-    let mut decoder = Decoder::default();
+    let mut problems = Problems::default();
     std::thread::scope(|threads| {
-        threads.spawn(|| merge(blocks, &mut decoder, send));
+        threads.spawn(|| merge(blocks, &mut problems, send));
         recording.track_with_compact_events(refill, blocks.iter().any(|block| block.has_modern_states));
     });
-    recording.problems.merge(decoder.problems);
+    recording.problems.merge(problems);
 }
 
 /// Gives the events in the order of time, ties as in the file. A block is decoded when its first event is due, so only
 /// about one for each CPU is held.
-fn merge(blocks: &[Block<'_>], decoder: &mut Decoder, mut send: impl FnMut(&[CompactEvent])) {
+fn merge(blocks: &[Block<'_>], problems: &mut Problems, mut send: impl FnMut(&[CompactEvent])) {
     const NEVER: (Nanos, usize) = (Nanos::MAX, usize::MAX);
     let mut waiting: Vec<_> = blocks.iter().zip(0..).map(|(block, index)| (block.start(), index)).collect();
     waiting.sort_unstable_by_key(|&block| Reverse(block));
-    let mut decoded = vec![Vec::new().into_iter(); blocks.len()];
+    let mut decoded = vec![Decoded::default(); blocks.len()];
     let (mut active, mut batch) = (BinaryHeap::new(), Vec::new());
     while let Some(mut first) = waiting.pop() {
-        decoded[first.1] = decoder.decode(&blocks[first.1]).into_iter();
+        decoded[first.1] = Decoded::new(&blocks[first.1], problems);
         let next_block = waiting.last().copied().unwrap_or(NEVER);
         // `first` stays out of the heap while its events are taken, since CPUs take turns every few events.
         while first < next_block {
             let (index, rival) = (first.1, active.peek().map_or(next_block, |&Reverse(rival)| next_block.min(rival)));
             let events = &mut decoded[index];
-            while let Some(&event) = events.as_slice().first().filter(|event| (event.time, index) < rival) {
-                events.next();
-                batch.push(event);
-            }
-            first = match events.as_slice().first().map(|event| (event.time, index)) {
+            let last = if index < rival.1 { rival.0 } else { rival.0.saturating_sub(1) };
+            first = match events.take_until(last, &mut batch).map(|time| (time, index)) {
                 Some(next) => match active.peek_mut().filter(|other| other.0 < next) {
                     Some(mut other) => std::mem::replace(&mut other.0, next),
                     None => next,
                 },
                 None => {
-                    *events = Vec::new().into_iter();
+                    *events = Decoded::default();
                     active.pop().map_or(NEVER, |other| other.0)
                 }
             };
@@ -155,41 +155,83 @@ fn merge(blocks: &[Block<'_>], decoder: &mut Decoder, mut send: impl FnMut(&[Com
     send(&batch);
 }
 
-#[derive(Default)]
-struct Decoder {
-    /// By field number.
-    arrays: [Vec<u64>; WAKING_FLAGS as usize + 1],
-    problems: Problems,
+/// A block's switches and its wake-ups, each in the order of time.
+#[derive(Clone, Default)]
+struct Decoded {
+    switches: std::vec::IntoIter<CompactEvent>,
+    wakings: std::vec::IntoIter<CompactEvent>,
 }
 
-impl Decoder {
-    /// Returns a block's events in the order of time.
-    fn decode(&mut self, block: &Block<'_>) -> Vec<CompactEvent> {
-        self.arrays.iter_mut().for_each(Vec::clear);
+impl Decoded {
+    fn new(block: &Block<'_>, problems: &mut Problems) -> Self {
+        pages::touch(block.message);
+        let mut arrays: [Cow<'_, [u8]>; WAKING_FLAGS as usize + 1] = Default::default();
         for (number, value) in Fields::new(block.message).filter(|field| field.0 != COMMS) {
-            self.arrays.get_mut(number as usize).into_iter().for_each(|array| value.append_varints(array));
+            arrays.get_mut(number as usize).into_iter().for_each(|array| value.pack_onto(array));
         }
-        let array = |number: u32| &*self.arrays[number as usize];
+        let array = |number: u32| &*arrays[number as usize];
         let switches = [SWITCH_TIME, NEXT_PID, NEXT_COMM, NEXT_PRIO, PREV_STATE].map(array);
         let wakings = [WAKING_TIME, WAKING_PID, WAKING_COMM, WAKING_PRIO, TARGET_CPU].map(array);
-        let mut events = Vec::with_capacity(switches[0].len() + wakings[0].len());
-        for (is_switch, arrays, flags) in [(true, switches, &[][..]), (false, wakings, array(WAKING_FLAGS))] {
-            let rows = arrays.iter().map(|array| array.len()).min().unwrap_or(0);
-            count_damage(&mut self.problems, arrays.iter().any(|array| array.len() != rows));
-            let [steps, tids, names, priorities, details] = arrays.map(|array| &array[..rows]);
-            let mut time_after = running_time();
-            events.extend((0..rows).map(|row| CompactEvent {
-                time: time_after(steps[row]).saturating_add(block.offset),
-                cpu: block.cpu,
-                tid: tids[row] as i32,
-                comm: block.comms.get(names[row] as usize).copied().unwrap_or_default(),
-                priority: priorities[row] as i32,
-                detail: details[row] as i32,
-                flags: flags.get(row).map_or(0, |&flags| flags as u8),
-                is_switch,
-            }));
+        Self {
+            switches: decode(block, true, switches, &[], problems).into_iter(),
+            wakings: decode(block, false, wakings, array(WAKING_FLAGS), problems).into_iter(),
         }
-        events.sort_by_key(|event| event.time);
-        events
     }
+
+    /// Moves the events up to that time to the batch, and returns the time of the next.
+    #[inline(always)]
+    fn take_until(&mut self, last: Nanos, batch: &mut Vec<CompactEvent>) -> Option<Nanos> {
+        loop {
+            let events = match (self.switches.as_slice(), self.wakings.as_slice()) {
+                ([switch, ..], [waking, ..]) if waking.time < switch.time => &mut self.wakings,
+                ([], _) => &mut self.wakings,
+                _ => &mut self.switches,
+            };
+            let event = events.as_slice().first()?;
+            if event.time > last {
+                return Some(event.time);
+            }
+            // A copy that is pushed passes through the stack in overlapping pieces, which stalls.
+            batch.extend_from_slice(std::slice::from_ref(event));
+            events.next();
+        }
+    }
+}
+
+#[inline(always)]
+fn decode(
+    block: &Block<'_>,
+    is_switch: bool,
+    [mut steps, mut tids, mut names, mut priorities, mut details]: [&[u8]; 5],
+    mut flags: &[u8],
+    problems: &mut Problems,
+) -> Vec<CompactEvent> {
+    let (mut events, mut time_after) = (Vec::with_capacity(names.len()), running_time());
+    loop {
+        let row = (
+            read_varint(&mut steps),
+            read_varint(&mut tids),
+            read_varint(&mut names),
+            read_varint(&mut priorities),
+            read_varint(&mut details),
+        );
+        let (Some(step), Some(tid), Some(name), Some(priority), Some(detail)) = row else {
+            count_damage(problems, row != (None, None, None, None, None));
+            break;
+        };
+        events.push(CompactEvent {
+            time: time_after(step).saturating_add(block.offset),
+            cpu: block.cpu,
+            tid: tid as i32,
+            comm: block.comms.get(name as usize).copied().unwrap_or_default(),
+            priority: priority as i32,
+            detail: detail as i32,
+            flags: read_varint(&mut flags).unwrap_or(0) as u8,
+            is_switch,
+        });
+    }
+    if block.may_go_back {
+        events.sort_by_key(|event| event.time);
+    }
+    events
 }
