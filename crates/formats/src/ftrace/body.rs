@@ -1,11 +1,14 @@
 //! The fields of an event, which most events print as `key=value`.
 
-use proftrace_model::trace::{EventTable, Value};
+use proftrace_model::trace::{EventTable, MAX_NAMED_FIELDS, Value};
 use proftrace_model::{StringId, Strings};
 
 use super::line::skip_blanks;
 use super::numbers;
 use crate::recent::{Recent, are_equal};
+
+/// Each item of an array copies its key.
+const MAX_ARRAY_KEY_BYTES: usize = 64;
 
 #[inline(always)]
 pub fn name_length(text: &[u8]) -> usize {
@@ -163,9 +166,12 @@ impl Fields<'_> {
         }
     }
 
-    /// `load={1 2}` becomes `load0` and `load1`.
-    fn read_array(&mut self, key: &[u8], items: &[u8]) {
-        let items = items.split(|byte| matches!(byte, b' ' | b',')).filter(|item| !item.is_empty());
+    /// `load={1 2}` becomes `load0` and `load1`. An array that no table has room for stays one text.
+    fn read_array(&mut self, key: &[u8], text: &[u8]) {
+        let items = text.split(|byte| matches!(byte, b' ' | b',')).filter(|item| !item.is_empty());
+        if key.len() > MAX_ARRAY_KEY_BYTES || items.clone().nth(MAX_NAMED_FIELDS).is_some() {
+            return self.set_text(key, text);
+        }
         for (index, item) in items.enumerate() {
             self.set_word(&[key, index.to_string().as_bytes()].concat(), item);
         }

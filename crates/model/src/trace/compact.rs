@@ -109,7 +109,8 @@ impl KernelEvents {
         rows.cpu = events.iter().map(|event| event.cpu).collect();
         rows.tid = vec![NO_TID; events.len()];
         rows.flags = events.iter().map(|event| event.flags).collect();
-        rows.fields = fields.into_iter().map(|(name, values)| Field { name: name.to_owned(), values }).collect();
+        rows.fields =
+            fields.into_iter().map(|(name, values)| Field { name: name.to_owned(), values, is_named: false }).collect();
         let kind = self.kind(name);
         let first_row = self.tables[kind].len();
         self.tables[kind].append(&rows, |text| text);

@@ -18,7 +18,7 @@ pub const FLAG_SOFT_IRQ: u8 = 0x10;
 
 const AHEAD_ROWS: usize = 256;
 /// The most fields that a kind of event gets if the events name them. Free text can hold any number of names.
-const MAX_NAMED_FIELDS: usize = 128;
+pub const MAX_NAMED_FIELDS: usize = 128;
 
 define_id!(
     /// A kind of kernel event, such as `sched_switch`.
@@ -56,6 +56,8 @@ impl EventHeader {
 pub struct Field {
     pub name: String,
     pub values: Column,
+    /// Whether an event gave the name, and not a description of its kind.
+    pub(super) is_named: bool,
 }
 
 /// The events of one kind, in the order of the file.
@@ -75,9 +77,8 @@ pub struct EventTable {
     // Only some formats have these two, so each column ends at its last known row.
     tgid: Vec<i32>,
     comm: Vec<StringId>,
-    /// Set once an event has named a field itself. Lists a part's values that found no room, with their names and rows,
-    /// since the whole table may have those fields.
-    surplus: Option<Vec<(String, usize, Value)>>,
+    /// A part's values that found no room, by row and name. The whole table may have those fields.
+    surplus: BTreeMap<(usize, String), Value>,
 }
 
 impl EventTable {
@@ -92,10 +93,12 @@ impl EventTable {
 
     /// The index of the field of that name, which is added if it is new. Look it up once, not for each event.
     pub fn field(&mut self, name: &str) -> usize {
-        self.find_field(name).unwrap_or_else(|| {
-            self.fields.push(Field { name: name.to_owned(), values: Column::default() });
-            self.fields.len() - 1
-        })
+        self.find_field(name).unwrap_or_else(|| self.add_field(name, false))
+    }
+
+    fn add_field(&mut self, name: &str, is_named: bool) -> usize {
+        self.fields.push(Field { name: name.to_owned(), values: Column::default(), is_named });
+        self.fields.len() - 1
     }
 
     pub fn find_field(&self, name: &str) -> Option<usize> {
@@ -115,17 +118,17 @@ impl EventTable {
     /// Like [`Self::set`], for a name that comes from the event and not from a description of its kind. Returns the
     /// field's index, if there was room for it. A file keeps its first names, however it is cut into parts.
     pub fn set_named(&mut self, name: &str, value: Value) -> Option<usize> {
-        let (field, row) = (self.field_within(MAX_NAMED_FIELDS, name), self.len() - 1);
-        let surplus = self.surplus.get_or_insert_default();
+        let field = self.field_if_room(name, true);
         match field {
             Some(field) => self.set(field, value),
-            None => surplus.push((name.to_owned(), row, value)),
+            None => _ = self.surplus.insert((self.len() - 1, name.to_owned()), value),
         }
         field
     }
 
-    fn field_within(&mut self, limit: usize, name: &str) -> Option<usize> {
-        if self.fields.len() < limit { Some(self.field(name)) } else { self.find_field(name) }
+    fn field_if_room(&mut self, name: &str, is_named: bool) -> Option<usize> {
+        let has_room = !is_named || self.fields.len() < MAX_NAMED_FIELDS;
+        self.find_field(name).or_else(|| has_room.then(|| self.add_field(name, is_named)))
     }
 
     #[inline]
@@ -194,8 +197,7 @@ impl EventTable {
     /// `rename` gives the id that each of the rows' strings has here. Returns how many values found no room.
     pub(super) fn append(&mut self, rows: &Self, rename: impl Fn(StringId) -> StringId + Sync) -> usize {
         let first_row = self.len();
-        let limit = if rows.surplus.is_some() { MAX_NAMED_FIELDS } else { usize::MAX };
-        let homeless = rows.fields.iter().filter(|field| self.field_within(limit, &field.name).is_none());
+        let homeless = rows.fields.iter().filter(|field| self.field_if_room(&field.name, field.is_named).is_none());
         let mut dropped = homeless.flat_map(|field| field.values.iter()).filter(|&value| value != Value::Null).count();
         let append_field = |field: &mut Field| {
             rows.column(&field.name).into_iter().for_each(|column| field.values.append(first_row, column, &rename));
@@ -216,7 +218,7 @@ impl EventTable {
             pages::append(&mut self.flags, &rows.flags);
         };
         rayon::join(append_headers, || self.fields.par_iter_mut().for_each(append_field));
-        for (name, row, value) in rows.surplus.iter().flatten() {
+        for ((row, name), value) in &rows.surplus {
             match self.find_field(name) {
                 Some(field) => self.fields[field].values.set(first_row + row, value.renamed(&rename)),
                 None => dropped += 1,
@@ -355,6 +357,28 @@ impl KernelEvents {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_full_table_takes_described_fields_and_counts_each_dropped_value_once() {
+        for cut in [0, 1] {
+            let mut parts = vec![KernelPart::default(); 2];
+            let events = &mut parts[0].events;
+            let kind = events.kind("probe");
+            let table = events.push(kind, EventHeader::new(0, 0, 1));
+            (0..MAX_NAMED_FIELDS).for_each(|index| _ = table.set_named(&index.to_string(), Value::Int(0)));
+            let events = &mut parts[cut].events;
+            let kind = events.kind("probe");
+            let table = events.push(kind, EventHeader::new(1, 0, 1));
+            (0..2).for_each(|value| _ = table.set_named("late", Value::Int(value)));
+            let field = table.field("described");
+            table.set(field, Value::Int(7));
+
+            let (mut events, mut problems) = (KernelEvents::default(), Problems::default());
+            parts.iter().for_each(|part| _ = events.append(part, &mut Strings::default(), &mut problems));
+            assert_eq!(events.table("probe").unwrap().column("described").unwrap().get(1), Value::Int(7));
+            assert_eq!(problems.count("dropped_fields"), 1);
+        }
+    }
 
     #[test]
     fn parts_merge_into_the_order_of_time_with_ties_as_in_the_file() {

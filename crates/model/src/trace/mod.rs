@@ -39,7 +39,8 @@ pub use counter_totals::CounterTotal;
 pub use durations::{DurationSet, Durations};
 pub use flows::{FlowAnchor, FlowStep};
 pub use kernel::{
-    EventHeader, EventRef, EventTable, FLAG_HARD_IRQ, FLAG_SOFT_IRQ, Field, KernelEvents, KernelPart, KindId, NO_TID,
+    EventHeader, EventRef, EventTable, FLAG_HARD_IRQ, FLAG_SOFT_IRQ, Field, KernelEvents, KernelPart, KindId,
+    MAX_NAMED_FIELDS, NO_TID,
 };
 pub use markers::clock_reading;
 pub use roles::tracked_fields;
