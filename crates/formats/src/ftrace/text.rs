@@ -70,6 +70,8 @@ struct Reader<'a> {
     parser: line::Parser<'a>,
     /// The lines that continue the last event.
     continuation: Vec<&'a [u8]>,
+    /// Blank ones too, as for cutting the text into pieces.
+    lines_since_event: usize,
     losses: Vec<Loss>,
     problems: Problems,
     times_in_ticks: u64,
@@ -115,6 +117,7 @@ impl<'a> Reader<'a> {
         if !self.continuation.is_empty() {
             self.attach_continuation();
         }
+        self.lines_since_event = 0;
         let (kind, dialect) = self.recent_kinds.get(label, || {
             *self.kinds.entry(label).or_insert_with(|| {
                 let (name, dialect) = dialects::classify(label);
@@ -133,6 +136,7 @@ impl<'a> Reader<'a> {
 
     #[cold]
     fn read_other_line(&mut self, bytes: &'a [u8]) {
+        self.lines_since_event += 1;
         let text = String::from_utf8_lossy(bytes);
         let text = text.trim_matches(|letter: char| letter.is_whitespace() || letter == '\0');
         if let Some((cpu, count)) = parse_loss(text) {
@@ -143,7 +147,7 @@ impl<'a> Reader<'a> {
         }
         let last_event = self.events.order.last().map(|event| &*self.events.tables[event.kind].name);
         match (last_event, bytes.trim_ascii().strip_prefix(b"=> ")) {
-            _ if self.continuation.len() >= MAX_CONTINUATION_LINES => self.count_unreadable(bytes),
+            _ if self.lines_since_event > MAX_CONTINUATION_LINES => self.count_unreadable(bytes),
             (Some("kernel_stack" | "user_stack"), Some(frame)) => self.continuation.push(frame),
             (Some("bprint"), _) => self.continuation.push(bytes),
             _ => self.count_unreadable(bytes),

@@ -56,6 +56,26 @@ fn an_event_keeps_its_first_field_names_however_long_the_file_is() {
 }
 
 #[test]
+fn an_array_with_too_many_items_or_too_long_a_key_is_one_text() {
+    for (key, count) in [("load".to_owned(), 129), ("k".repeat(65), 2)] {
+        let items = vec!["1"; count].join(" ");
+        let recording = read(line("app-1", 0, 1000, &format!("probe: {key}={{{items}}}")));
+        assert_eq!(events(&recording), [format!("probe {key}=\"{items}\"")]);
+    }
+}
+
+#[test]
+fn blank_lines_count_towards_the_length_of_a_message_wherever_the_file_is_cut() {
+    let message = |time| line("a-1", 0, time, &format!("bprint: start: 0{}", "\n\nmore of it".repeat(200)));
+    let text: String = (1000..2000).map(message).collect();
+    for file in [zlib(&text), text.into()] {
+        let recording = read(file);
+        assert!(events(&recording).iter().all(|event| event.matches("more of it").count() == 128));
+        assert_eq!(recording.problems.count("unreadable_lines"), 1000 * 72);
+    }
+}
+
+#[test]
 fn fields_are_typed_in_every_spelling() {
     let cases = [
         (
