@@ -79,6 +79,8 @@ impl<'a> Value<'a> {
             Self::Bytes(first) if packed.is_empty() => *packed = first.into(),
             _ => {
                 let mut writer = Writer { bytes: std::mem::take(packed).into_owned() };
+                // An unfinished number must not run into the next one.
+                while writer.bytes.pop_if(|byte| *byte >= 0x80).is_some() {}
                 self.varints().for_each(|number| writer.varint(number));
                 *packed = writer.bytes.into();
             }
@@ -257,6 +259,15 @@ mod tests {
         let mut writer = Writer::default();
         writer.message(3, |inner| _ = inner.uint(1, 150)).packed(4, [3, 270]);
         assert_eq!(writer.bytes, [0x1a, 3, 0x08, 0x96, 0x01, 0x22, 3, 3, 0x8e, 0x02]);
+    }
+
+    #[test]
+    fn an_unfinished_number_does_not_join_the_next_occurrence() {
+        let mut packed = Cow::default();
+        [Value::Bytes(&[0xe8, 0x07, 0x80]), Value::Varint(20)]
+            .into_iter()
+            .for_each(|value| value.pack_onto(&mut packed));
+        assert!(Value::Bytes(&packed).varints().eq([1000, 20]));
     }
 
     #[test]
