@@ -138,21 +138,22 @@ impl<'a> Decoder<'a> {
         let kind = self.events.kind(&format.name);
         let table = &mut self.events.tables[kind];
         let own_fields = format.fields.iter().filter(|field| !field.name.starts_with("common_"));
-        let step = |field: &'a FieldFormat| {
-            let special = Special::of(format, field);
+        let own_fields = own_fields.map(|field| (field, Special::of(format, field)));
+        let pid_offset = format.field("common_pid").map_or(4, |field| field.offset);
+        let end =
+            |(field, special): (&FieldFormat, _)| field.offset + if special == Special::Stack { 0 } else { field.size };
+        let least_size = own_fields.clone().map(end).fold(pid_offset + 4, usize::max);
+        let is_needed = self.options.needed_fields(&format.name);
+        let step = |(field, special): (&'a FieldFormat, _)| {
             let fields = match (special, field.content) {
-                (Special::No, Content::Array(_)) => Vec::new(),
                 (Special::MessageAddress, _) => vec![table.field("buf")],
+                _ if !is_needed(&field.name) => return None,
+                (Special::No, Content::Array(_)) => Vec::new(),
                 _ => vec![table.field(&field.name)],
             };
-            Step { format: field, special, fields }
+            Some(Step { format: field, special, fields })
         };
-        let mut steps: Vec<_> = own_fields.map(step).collect();
-        let pid_offset = format.field("common_pid").map_or(4, |field| field.offset);
-        let size = |step: &Step<'_>| if step.special == Special::Stack { 0 } else { step.format.size };
-        let least_size = steps.iter().map(|step| step.format.offset + size(step)).fold(pid_offset + 4, usize::max);
-        let is_needed = self.options.needed_fields(&format.name);
-        steps.retain(|step| step.special == Special::MessageAddress || is_needed(&step.format.name));
+        let steps = own_fields.filter_map(step).collect();
         self.plans.resize_with(self.plans.len().max(usize::from(id) + 1), || None);
         self.plans[usize::from(id)] = Some(Plan { kind, pid_offset, least_size, steps });
     }
