@@ -14,7 +14,8 @@ from harness import Bench, run
 SLICES = 2_900_000
 CPUS = 8
 THREADS = 1500
-REPEATS = 5
+# Enough for the repeats to outweigh the noise of the load.
+REPEATS = 20
 YARDSTICK_BYTES_PER_SECOND = 600e6
 
 # Each with the seconds that the trace processor takes.
