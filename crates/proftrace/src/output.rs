@@ -2,10 +2,12 @@
 
 use std::fmt::Display;
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IntoInnerError, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use proftrace_report::{printable, units};
 
 use crate::status_line::{self, Activity};
@@ -24,8 +26,21 @@ pub fn tell_saved(path: &Path, content: &str, backup: Option<PathBuf>) {
     tell(&format!("Wrote {}: {content}{kept}", path.display()));
 }
 
-/// Writes to standard output, or to a file that replaces any earlier one only once it is complete.
+/// Like [`write_as_is`], but a file whose name ends in `.gz` gets gzip.
 pub fn write_to(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    write_as_is(path, |file| {
+        if path.and_then(Path::extension).is_none_or(|extension| extension != "gz") {
+            return write(file);
+        }
+        // The encoder is slow with small pieces.
+        let mut out = BufWriter::new(GzEncoder::new(file, Compression::fast()));
+        write(&mut out)?;
+        Ok(out.into_inner().map_err(IntoInnerError::into_error)?.try_finish()?)
+    })
+}
+
+/// Writes to standard output, or to a file that replaces any earlier one only once it is complete.
+pub fn write_as_is(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     let path = path.filter(|&path| path != Path::new("-"));
     let text = path.map_or("Preparing the result".into(), |path| format!("Writing {}", status_line::short_name(path)));
     let activity = Activity::begin(&text);

@@ -240,6 +240,8 @@ fn an_export_named_gz_is_compressed_once() {
         }
         scratch.tool("sh", &["-c", "gzip -dc packed.gz | cmp - plain && rm packed.gz plain"]);
     }
+    scratch.run(&["diff", "stacks", "stacks", "--svg", "change.svg.gz"]);
+    assert!(scratch.tool("gzip", &["-dc", "change.svg.gz"]).contains("<svg"));
     scratch.run(&["export", "stacks", "--to", "pprof", "-o", "profile.pb.gz"]);
     assert_eq!(scratch.tool("sh", &["-c", "gzip -dc profile.pb.gz | grep -ac parse"]).trim(), "1");
 }

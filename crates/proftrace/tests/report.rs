@@ -138,9 +138,11 @@ fn an_export_keeps_a_link_and_permissions_and_never_replaces_a_run() {
     assert_eq!(scratch.folded("private", &[]), scratch.folded("p", &[]));
     scratch.write("runs/run-1.data", "main 1\n");
     assert!(scratch.fail(&["export", "runs", "--to", "svg", "-o", "runs/run-1.data"]).contains("its own input"));
-    scratch.write("others/first", "main;work 1\n");
-    for _ in 0..2 {
-        scratch.run(&["export", "others", "--to", "svg", "-o", "others/flame.svg"]);
+    for (folder, picture) in [("others", "others/flame.svg"), ("more", "more/flame.svg.gz")] {
+        scratch.write(&format!("{folder}/first"), "main;work 1\n");
+        for _ in 0..2 {
+            scratch.run(&["export", folder, "--to", "svg", "-o", picture]);
+        }
     }
 }
 

@@ -1,9 +1,7 @@
-use std::io::{self, BufWriter, IntoInnerError, IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use proftrace_analysis::Weight;
 use proftrace_formats::{firefox, perfetto, pprof};
 use proftrace_model::{Event, Recording, Sample, Unit};
@@ -70,7 +68,7 @@ impl Export {
             let sources = (!self.source.is_empty()).then(|| source_search(&self.file, &self.source)).transpose()?;
             let viewer = viewer_of(&self.input, &self.file, sources)?;
             ensure!(viewer.has_stacks(), "{}: it holds no samples or slices", display_name(&self.file));
-            return self.write(|out| Ok(proftrace_viewer::write_html(&viewer, out)?));
+            return output::write_to(self.output.as_deref(), |out| Ok(proftrace_viewer::write_html(&viewer, out)?));
         }
 
         let mut recording = self.input.load(&self.file)?;
@@ -78,11 +76,12 @@ impl Export {
         if holds_only_stacks {
             use_slices_as_stacks(&mut recording);
         }
+        let path = self.output.as_deref();
         let write = match self.to {
             Target::Folded | Target::Svg => {
                 let measure = self.input.measure(&recording, &self.file)?;
                 let title = display_name(self.file.file_name().map_or(&self.file, |name| name.as_ref()));
-                return self.write(|out| match self.to {
+                return output::write_to(path, |out| match self.to {
                     Target::Folded => Ok(write_folded(&recording, &measure, out)?),
                     _ => Ok(write_flame_graph(&recording, &measure, &title, out)?),
                 });
@@ -95,21 +94,9 @@ impl Export {
         if holds_only_stacks || self.input.event.is_some() || !recording.profile.events.is_empty() {
             self.apply_measure(&mut recording)?;
         }
-        self.write(|out| Ok(write(&recording, out)?))
-    }
-
-    /// A name that ends in `.gz` gets gzip, which pprof always is.
-    fn write(&self, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-        let path = self.output.as_deref();
-        if self.to == Target::Pprof || path.and_then(Path::extension).is_none_or(|extension| extension != "gz") {
-            return output::write_to(path, write);
-        }
-        output::write_to(path, |file| {
-            // The encoder is slow with small pieces.
-            let mut out = BufWriter::new(GzEncoder::new(file, Compression::fast()));
-            write(&mut out)?;
-            Ok(out.into_inner().map_err(IntoInnerError::into_error)?.try_finish()?)
-        })
+        // pprof is always gzip.
+        let write_to = if self.to == Target::Pprof { output::write_as_is } else { output::write_to };
+        write_to(path, |out: &mut dyn Write| Ok(write(&recording, out)?))
     }
 
     /// These formats hold several events, so all are kept unless one is named.
@@ -133,6 +120,7 @@ impl Export {
 
 /// Whether a file in a folder of runs is an export that proftrace does not read, and so none of the runs.
 fn is_earlier_picture(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| ["svg", "html", "json"].iter().any(|known| extension == *known))
+    let name = path.to_string_lossy();
+    [".svg", ".html", ".json"].iter().any(|ending| name.trim_end_matches(".gz").ends_with(ending))
         && proftrace_formats::open(path, &Default::default()).is_err()
 }
