@@ -122,11 +122,10 @@ impl Input {
     pub(crate) fn release(&self, part: &[u8]) {
         #[cfg(unix)]
         if let Storage::Mapped(mapped) = &self.storage
-            && let Some(offset) = part.as_ptr().addr().checked_sub(mapped.as_ptr().addr())
-            && offset + part.len() <= mapped.len()
+            && let Some(range) = mapped.subslice_range(part)
         {
             // SAFETY: the mapping is a read-only view of a file, so a dropped page reads the same when touched again.
-            _ = unsafe { mapped.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, offset, part.len()) };
+            _ = unsafe { mapped.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, range.start, part.len()) };
         }
     }
 
@@ -205,7 +204,7 @@ fn unzip(input: &Input, problems: &mut Problems) -> Result<Vec<u8>> {
         // A damaged entry is reported below, if it is the one that is read.
         _ = entry.by_ref().take(detect::HEAD_BYTES as u64).read_to_end(&mut head);
         if head.starts_with(GZIP) || head.starts_with(ZSTD) || detect::recognize(&head).is_some() {
-            found.push((entry.size(), index, entry.name().to_owned()));
+            found.push((entry.size(), index, String::from_utf8_lossy(entry.name_raw()).into_owned()));
         }
     }
     let (_, index, name) = found.iter().max().ok_or(Error::Foreign(": it is a zip archive that holds none"))?;

@@ -118,7 +118,7 @@ impl Recording {
             let measure = measure.map_err(|error| PyValueError::new_err(format!("{title}: {error}")))?;
             let mut svg = Vec::new();
             write_flame_graph(recording, &measure, title, &mut svg)?;
-            Ok(String::from_utf8_lossy(&svg).into_owned())
+            Ok(String::from_utf8_lossy_owned(svg))
         })
     }
 

@@ -1,5 +1,6 @@
 //! Folded stacks: one line for each distinct stack, as flame graph tools read them.
 
+use std::fmt::NumBuffer;
 use std::io::{self, Write};
 
 use proftrace_analysis::{CallTree, Measure, NodeId};
@@ -15,7 +16,7 @@ pub fn write_folded(recording: &Recording, measure: &Measure, out: &mut dyn Writ
     let as_frame = |name: &str| printable(name).replace(';', ":");
     let mut function_names = vec![None; recording.profile.functions.len()];
     let (mut line, mut frame_ends) = (Vec::new(), vec![0]);
-    let mut number = itoa::Buffer::new();
+    let mut number = NumBuffer::new();
     let stackless = tree.nodes[NodeId::ROOT].own.weight;
     if stackless != 0 {
         writeln!(out, "[no stack] {stackless}")?;
@@ -35,7 +36,7 @@ pub fn write_folded(recording: &Recording, measure: &Measure, out: &mut dyn Writ
         frame_ends.push(line.len());
         if node.own.weight != 0 {
             line.push(b' ');
-            line.extend_from_slice(number.format(node.own.weight).as_bytes());
+            line.extend_from_slice(node.own.weight.format_into(&mut number).as_bytes());
             line.push(b'\n');
             out.write_all(&line)?;
         }

@@ -3,6 +3,7 @@
 //! Only the text before an event proves where it starts. So each part starts at a guess, and is used if the part
 //! before it ends exactly there; otherwise that stretch is parsed again.
 
+use std::fmt::NumBuffer;
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -233,7 +234,7 @@ impl Flattener<'_> {
             }),
             Some(b'[') => json.array(|json| {
                 self.path.truncate(length);
-                self.path.extend(["[", itoa::Buffer::new().format(index), "]"]);
+                self.path.extend(["[", index.format_into(&mut NumBuffer::new()), "]"]);
                 index = index.wrapping_add(1);
                 self.add(json)
             }),

@@ -164,7 +164,7 @@ impl<'a> Raw<'a> {
     /// The value without any quotes, since writers put numbers and ids in strings at will.
     #[inline]
     pub fn bare(self) -> &'a str {
-        self.0.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(self.0)
+        self.0.strip_circumfix('"', '"').unwrap_or(self.0)
     }
 
     /// A string's text, or another value's spelling.

@@ -184,7 +184,7 @@ fn is_cut_scheduler_event(text: &[u8]) -> bool {
 /// Reads the CPU and the count from the kernel's `CPU:1 [LOST 5 EVENTS]` and `##### CPU 1 buffer started ####`, and
 /// from trace-cmd's `CPU:1 [5 EVENTS DROPPED]`.
 pub fn parse_loss(line: &str) -> Option<(u32, u64)> {
-    if let Some(cpu) = line.strip_prefix("##### CPU ").and_then(|rest| rest.strip_suffix(" buffer started ####")) {
+    if let Some(cpu) = line.strip_circumfix("##### CPU ", " buffer started ####") {
         return Some((cpu.parse().ok()?, 0));
     }
     let (cpu, words) = line.split_once("CPU:")?.1.strip_suffix(']')?.split_once(" [")?;

@@ -127,7 +127,7 @@ impl<'a> PerfFile<'a> {
         this.read_events(file).ok_or_else(|| {
             Error::malformed("the list of its events is cut off or damaged, so its samples cannot be decoded")
         })?;
-        for entry in header.event_types.of(file).unwrap_or_default().chunks_exact(72) {
+        for entry in header.event_types.of(file).unwrap_or_default().as_chunks::<72>().0 {
             this.add_event_type(Cursor::new(entry, endian));
         }
         this.read_preamble(file);

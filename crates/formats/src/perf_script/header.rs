@@ -79,7 +79,7 @@ impl<'a> Header<'a> {
             text = before;
         }
         let (before, word) = last_word(text);
-        if let Some(Ok(cpu)) = word.strip_prefix('[').and_then(|word| word.strip_suffix(']')).map(str::parse::<i32>) {
+        if let Some(Ok(cpu)) = word.strip_circumfix('[', ']').map(str::parse::<i32>) {
             (header.cpu, text) = (cpu.try_into().ok(), before);
         }
         let (before, word) = last_word(text);

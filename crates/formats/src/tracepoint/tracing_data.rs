@@ -96,7 +96,7 @@ impl<'a> TracingData<'a> {
     pub fn read_texts(&mut self, cursor: &mut Cursor<'a>) -> Option<()> {
         let entry = |line: &str| {
             let (address, text) = line.split_once(" : ")?;
-            let text = text.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(text);
+            let text = text.strip_circumfix('"', '"').unwrap_or(text);
             let text = text.replace("\\n", "\n").replace("\\t", "\t").replace("\\\"", "\"");
             Some((u64::from_str_radix(address.trim_start_matches("0x"), 16).ok()?, text))
         };
@@ -107,7 +107,7 @@ impl<'a> TracingData<'a> {
     pub fn read_comms(&mut self, cursor: &mut Cursor<'a>) -> Option<()> {
         let entry = |line: &'a [u8]| {
             let (tid, comm) = line.split_at(memchr::memchr(b' ', line)?);
-            Some((str::from_utf8(tid).ok()?.parse().ok()?, &comm[1..])).filter(|_| comm != b" <...>")
+            (comm != b" <...>").then_some((str::from_utf8(tid).ok()?.parse().ok()?, &comm[1..]))
         };
         self.comms.extend(sized64(cursor)?.split(|&byte| byte == b'\n').filter_map(entry));
         Some(())

@@ -185,6 +185,6 @@ impl ChromeRenderer {
 
 /// Quotes keep a value with blanks together in Chrome's prefix, but Chrome leaves them in it.
 fn unquoted(value: &OsStr) -> &OsStr {
-    let inside = |quote: char| value.to_str()?.strip_prefix(quote)?.strip_suffix(quote);
+    let inside = |quote: char| value.to_str()?.strip_circumfix(quote, quote);
     inside('\'').or_else(|| inside('"')).map_or(value, OsStr::new)
 }

@@ -7,7 +7,7 @@ use proftrace_formats::perf::{Change, KERNEL_PATH, Mmap, PROT_EXEC};
 use proftrace_model::BuildId;
 
 fn read(path: String) -> Option<String> {
-    Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())
+    Some(String::from_utf8_lossy_owned(fs::read(path).ok()?))
 }
 
 fn numbered_entries(folder: &str) -> Vec<u32> {

@@ -1,6 +1,5 @@
 //! The call tree, down to the branches that matter.
 
-use std::convert::Infallible;
 use std::fmt;
 
 use proftrace_analysis::{CallTree, Direction, NodeId, StackCosts};
@@ -56,7 +55,7 @@ impl Tree {
                 total_samples: node.total.samples,
                 inlined: node.inlined,
             }));
-            Ok::<_, Infallible>(shown)
+            Ok::<_, !>(shown)
         });
         Self { tree: lines, direction, min_percent }
     }

@@ -34,7 +34,7 @@ pub fn mappable_libraries(archive: &Bytes) -> io::Result<Vec<Binary>> {
         let entry = zip.by_index_raw(index).ok().filter(|entry| entry.compression() == CompressionMethod::Stored)?;
         let start = entry.data_start().filter(|start| start.is_multiple_of(PAGE_SIZE))?;
         let bytes = archive.part(start, entry.size()).filter(|bytes| bytes.starts_with(MAGIC))?;
-        let member = Member { name: entry.name().to_owned(), offsets: start..start + entry.size() };
+        let member = Member { name: entry.name().ok()?.into_owned(), offsets: start..start + entry.size() };
         Some(Binary::in_archive(Image::parse(bytes, None).ok()?, member))
     };
     let libraries: Vec<_> = (0..count).filter_map(library).collect();

@@ -57,5 +57,6 @@ fn reserved_size(code: &[u8]) -> Option<u64> {
         [0x48, 0x81, 0xec, ..] => u32_at(code, at + 3).map(u64::from),
         _ => None,
     });
-    Some(sizes.next().unwrap_or(0)).filter(|_| sizes.next().is_none())
+    let size = sizes.next().unwrap_or(0);
+    sizes.next().is_none().then_some(size)
 }

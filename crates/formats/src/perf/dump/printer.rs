@@ -4,6 +4,7 @@
 //! is hexadecimal, which JSON gets as a string because many of its readers round large numbers, and `{key:16x}` or
 //! `{key:2}` pads the text with zeros. A value without a key is an element of a list.
 
+use std::fmt::NumBuffer;
 use std::io::{self, Write};
 
 use super::Syntax;
@@ -183,11 +184,11 @@ impl Printer {
 
     #[inline]
     fn text_value(&mut self, value: Value<'_>, width: usize, is_hex: bool) {
-        let mut digits = itoa::Buffer::new();
+        let (mut unsigned, mut signed) = (NumBuffer::new(), NumBuffer::new());
         let text = match value {
             Value::Unsigned(number) if is_hex => return self.hex(number, width),
-            Value::Unsigned(number) => digits.format(number),
-            Value::Signed(number) => digits.format(number),
+            Value::Unsigned(number) => number.format_into(&mut unsigned),
+            Value::Signed(number) => number.format_into(&mut signed),
             Value::Text(text) => return self.printable(text),
         };
         (text.len()..width).for_each(|_| self.bytes.push(b'0'));

@@ -20,7 +20,7 @@ pub struct LiveProcess {
 
 impl LiveProcess {
     pub fn inspect(pid: i64) -> Option<Self> {
-        let read = |name| Some(String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{name}")).ok()?).into_owned());
+        let read = |name| Some(String::from_utf8_lossy_owned(fs::read(format!("/proc/{pid}/{name}")).ok()?));
         let (status, stat) = (read("status")?, read("stat")?);
         let last_number = |key| status.lines().find_map(|line| line.strip_prefix(key))?.split('\t').next_back();
         let ticks: Nanos = stat.rsplit_once(") ")?.1.split(' ').nth(START_TIME_FIELD)?.parse().ok()?;

@@ -82,7 +82,7 @@ impl Traces {
 
 /// Reads `jit-PID.dump` and `jit-PID-SUFFIX.dump`.
 fn pid_in_dump_name(path: &Path) -> Option<i64> {
-    path.file_name()?.to_str()?.strip_prefix("jit-")?.strip_suffix(".dump")?.split('-').next()?.parse().ok()
+    path.file_name()?.to_str()?.strip_circumfix("jit-", ".dump")?.split('-').next()?.parse().ok()
 }
 
 pub fn map_name(pid: i64) -> String {

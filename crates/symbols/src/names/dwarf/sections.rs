@@ -1,7 +1,6 @@
 //! The DWARF sections that naming needs, unpacked.
 
 use std::borrow::Cow;
-use std::convert::Infallible;
 
 use gimli::{LittleEndian, SectionId};
 use rayon::prelude::*;
@@ -47,7 +46,7 @@ impl<'a> Sections<'a> {
     }
 
     pub fn dwarf<'s>(&'s self, supplement: Option<&'s Sections<'_>>) -> Dwarf<'s> {
-        let Ok(mut dwarf) = Dwarf::load(|id| Ok::<_, Infallible>(self.get(id)));
+        let Ok(mut dwarf) = Dwarf::load(|id| Ok::<_, !>(self.get(id)));
         supplement.into_iter().for_each(|supplement| dwarf.set_sup(supplement.dwarf(None)));
         dwarf
     }
