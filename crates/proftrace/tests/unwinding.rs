@@ -163,7 +163,8 @@ fn go_stacks_cross_to_the_system_stack_unless_a_high_rate_meets_an_unnamed_progr
     let shares = |rate: &str, command: &[&str]| {
         scratch.run(&[&["record", "-F", rate, "-o", "go.data", "--"], command].concat());
         let mut folded = scratch.folded("go.data", &[]);
-        folded.retain(|stack, _| stack.contains("runtime.callers.func1"));
+        // The runtime's start takes a traceback of its own, without leaving the system stack.
+        folded.retain(|stack, _| stack.contains("runtime.callers.func1") && !stack.contains("runtime.schedinit"));
         (share(&folded, "main.main;main.trace"), share(&folded, "[cut stack]"))
     };
     let unnamed = ["sh", "-c", "exec ./tracebacks"];
