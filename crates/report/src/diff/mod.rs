@@ -41,7 +41,8 @@ impl DiffReport<'_> {
         let mut notes = Vec::new();
         if before.runs + after.runs == 2 {
             notes.push(
-                "one run a side shows only large changes; `record --runs 5` measures the noise and shows small ones"
+                "one run a side shows only large changes, which a busy machine can also cause; `record --runs 5` \
+                 measures the noise and shows small ones"
                     .to_owned(),
             );
         }
